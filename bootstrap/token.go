@@ -1,0 +1,42 @@
+package bootstrap
+
+import (
+	"fmt"
+	"io"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+const redacted = "[redacted]"
+
+// Token is a secret. It prints, logs and marshals as "[redacted]"; only Reveal
+// gives its text.
+type Token string
+
+// Reveal returns the secret, for the one place that has to send it.
+func (t Token) Reveal() string { return string(t) }
+
+// String hides the secret.
+func (Token) String() string { return redacted }
+
+// Format hides the secret from every fmt verb.
+func (Token) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
+
+// MarshalText hides the secret from encoders and loggers.
+func (Token) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+// encodedSecret matches a JWT, or a run of base64 (perhaps form-encoded) too
+// long to be an id. User data looks like that when a cloud echoes a request.
+var encodedSecret = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|[A-Za-z0-9+/%]{120,}=*`)
+
+// Redact removes from text the given tokens, and anything that looks like a
+// registration token or encoded user data.
+func Redact(text string, tokens ...Token) string {
+	for _, t := range tokens {
+		if t != "" {
+			text = strings.NewReplacer(t.Reveal(), redacted, url.QueryEscape(t.Reveal()), redacted).Replace(text)
+		}
+	}
+	return encodedSecret.ReplaceAllLiteralString(text, redacted)
+}

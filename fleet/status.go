@@ -1,0 +1,122 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// Status is a snapshot of a Manager. It holds no secret.
+type Status struct {
+	ManagerID string `json:"managerId"`
+	// Running is true while Run or RunOnce is at work.
+	Running bool `json:"running"`
+	DryRun  bool `json:"dryRun,omitempty"`
+	// Fleets is sorted by id, and has each id once.
+	Fleets []FleetStatus `json:"fleets"`
+}
+
+// FleetStatus is a snapshot of one fleet.
+type FleetStatus struct {
+	ID       string `json:"id"`
+	Provider string `json:"provider"`
+	Labels   Labels `json:"labels,omitempty"`
+	// Removed marks a fleet that is only being cleaned up.
+	Removed bool `json:"removed,omitempty"`
+
+	// Cause is the one answer to "why is my task waiting?".
+	Cause Cause     `json:"cause"`
+	Since time.Time `json:"since,omitzero"`
+	// Message is the cloud's or the server's own word, where there is one.
+	Message string `json:"message,omitempty"`
+	// Advice says what to do.
+	Advice string `json:"advice,omitempty"`
+
+	// Alive is true if the fleet's loop is running and has turned lately.
+	Alive bool `json:"alive"`
+	// Ready is true once the server and the provider have both been read.
+	Ready bool `json:"ready"`
+	// CountedAt is when the counts below were read.
+	CountedAt time.Time `json:"countedAt,omitzero"`
+	Queued    int       `json:"queued"`
+	Pending   int       `json:"pending"`
+	Idle      int       `json:"idle"`
+	Busy      int       `json:"busy"`
+	// OldestTaskAge is how long the first queued task has waited.
+	OldestTaskAge time.Duration `json:"oldestTaskAgeNs,omitempty"`
+	// Launching counts the launches in flight.
+	Launching int `json:"launching"`
+	// Machines counts this manager's machines that are not known to be deleted.
+	Machines int `json:"machines"`
+
+	// WarmCapacity and MaxCapacity are those in force now.
+	WarmCapacity  int    `json:"warmCapacity"`
+	MaxCapacity   int    `json:"maxCapacity"`
+	RunnerVersion string `json:"runnerVersion,omitempty"`
+	Image         string `json:"image,omitempty"`
+	// Outdated counts the spare runners of another version or image.
+	Outdated int `json:"outdated,omitempty"`
+	// Rollout says how a rolling replacement stands, if one is under way.
+	Rollout string `json:"rollout,omitempty"`
+	// OnDemandUntil is set while the spot breaker is open.
+	OnDemandUntil time.Time `json:"onDemandUntil,omitzero"`
+
+	// MachineTime, Events and Calls only grow, from when the fleet was added.
+	MachineTime MachineTime  `json:"machineTime"`
+	Events      []EventCount `json:"eventCounts,omitempty"`
+	Calls       []CallCount  `json:"callCounts,omitempty"`
+}
+
+// MachineTime is the time for which a fleet's machines existed, by what they did.
+// A boot is added when it ends, since only then is it known to be of use.
+type MachineTime struct {
+	Booting time.Duration `json:"bootingNs"`
+	Idle    time.Duration `json:"idleNs"`
+	Busy    time.Duration `json:"busyNs"`
+	// Wasted covers failed boots, and machines that outlived their runner.
+	Wasted time.Duration `json:"wastedNs"`
+}
+
+// EventCount is the number of events of one kind and reason.
+type EventCount struct {
+	Kind   EventKind `json:"kind"`
+	Reason Reason    `json:"reason"`
+	Count  int64     `json:"count"`
+}
+
+// CallCount is the number of calls to one method of the Server, the provider or
+// Releases. A paged list is one call.
+type CallCount struct {
+	// Target is "server", "provider" or "releases".
+	Target    string `json:"target"`
+	Operation string `json:"operation"`
+	Count     int64  `json:"count"`
+	// Failed counts those of the calls that returned an error.
+	Failed int64 `json:"failed"`
+}
+
+// RunnerStatus is a live runner, or a machine that has outlived its runner.
+type RunnerStatus struct {
+	ID string `json:"id"`
+	// State is empty if the server has not said.
+	State         adminapi.RunnerState `json:"state,omitempty"`
+	RunnerVersion string               `json:"runnerVersion,omitempty"`
+	Hostname      string               `json:"hostname,omitempty"`
+	CreatedAt     time.Time            `json:"createdAt,omitzero"`
+	RegisteredAt  time.Time            `json:"registeredAt,omitzero"`
+	// Ours is true if this manager may retire the runner.
+	Ours     bool               `json:"ours"`
+	Machines []provider.Machine `json:"machines,omitempty"`
+}
+
+// Proof is the outcome of a canary.
+type Proof struct {
+	RunnerID      string
+	RunnerVersion string
+	Image         string
+	// BootTime is set when the canary registered.
+	BootTime time.Duration
+	// Console is the end of its output when it did not, where that could be read.
+	Console string
+}

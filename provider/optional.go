@@ -1,0 +1,117 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/superplanehq/fleet-manager/release"
+)
+
+// Describer is a provider that can say what it launches, and where.
+type Describer interface {
+	// Describe makes no call and always returns the same value.
+	Describe() Info
+}
+
+// Info describes a provider. Every field is optional.
+type Info struct {
+	// Name is the kind of provider, such as "aws".
+	Name string
+	// Architecture is checked against the fleet's spec on the server.
+	Architecture release.Architecture
+	// Image names what machines boot from. A rollout follows a change in it.
+	Image string
+	// Prebuilt says that the runner is part of the image, so that no release has
+	// to be resolved.
+	Prebuilt bool
+	// Location is equal for providers whose List sees the same machines.
+	Location string
+	// Account is equal for providers that draw on one rate limit, such as an
+	// account in one region. Their fleets share the pace of launches.
+	Account string
+}
+
+// Describe returns the Info of p. Name is "custom" if p does not give one.
+func Describe(p Provider) Info {
+	var info Info
+	if d, ok := p.(Describer); ok {
+		info = d.Describe()
+	}
+	if info.Name == "" {
+		info.Name = "custom"
+	}
+	return info
+}
+
+// Preparer is a provider with slow work, such as an image pull, that is better
+// done before a registration token starts to age.
+type Preparer interface {
+	// Prepare is called before launches, and is quick when nothing is left to do.
+	// It fails with the classes of Create. Create must work without it.
+	Prepare(ctx context.Context) error
+}
+
+// Watcher is a provider that can tell when a listing would be worth making.
+type Watcher interface {
+	// Watch calls changed, which does not block, when one of the owner's machines
+	// may have stopped. It returns when ctx ends or the watch breaks; the caller
+	// starts it again.
+	Watch(ctx context.Context, owner Owner, changed func()) error
+}
+
+// ConsoleReader is a provider that can show what a machine printed.
+type ConsoleReader interface {
+	// Console returns the end of the output, at most 64 KiB. It fails with
+	// errors.ErrUnsupported where the config does not allow the call.
+	Console(ctx context.Context, m Machine) (string, error)
+}
+
+// Checker is a provider that can test its settings without changing anything.
+type Checker interface {
+	// Check returns one result for each thing that it looked at or could not.
+	Check(ctx context.Context, owner Owner) []Check
+}
+
+// Verdict is the outcome of a Check.
+type Verdict string
+
+// The verdicts. A check that the role forbids is VerdictNotChecked.
+const (
+	VerdictOK         Verdict = "ok"
+	VerdictWarning    Verdict = "warning"
+	VerdictFailed     Verdict = "failed"
+	VerdictNotChecked Verdict = "not checked"
+)
+
+// Check is the result of one preflight test.
+type Check struct {
+	// Name says what was tested, such as "image".
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	// Detail says what was found and, after a failure, how to fix it.
+	Detail string `json:"detail,omitempty"`
+}
+
+// QuotaReader is a provider that can read the account's vCPU limits.
+type QuotaReader interface {
+	// Quotas returns each limit that this provider's machines may count against.
+	Quotas(ctx context.Context) ([]Quota, error)
+}
+
+// Quota is a limit on vCPUs.
+type Quota struct {
+	// ID is the cloud's code for the limit. Providers with the same Info.Account
+	// and the same ID share it.
+	ID    string
+	Name  string
+	Limit int
+	// Used is the whole account's use, or nil if the cloud does not say.
+	Used *int
+	// PerMachine is the most that one machine of this provider takes.
+	PerMachine int
+}
+
+// QuotaRequester is a provider that can ask the cloud for a higher limit.
+type QuotaRequester interface {
+	// RequestQuota files the request and returns the cloud's id for it.
+	RequestQuota(ctx context.Context, quotaID string, limit int) (string, error)
+}
