@@ -1,0 +1,287 @@
+package providertest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// MemoryOptions configures a [Memory]. The zero value is a cloud that answers at
+// once and never fails.
+type MemoryOptions struct {
+	// Info is returned by Describe. Name, Location and Account default to "memory".
+	Info provider.Info
+	// Spot makes spot machines, unless the request is for on-demand.
+	Spot bool
+
+	// CreateLatency is how long a Create takes. The machine exists from the start
+	// of the call, so a caller that gives up leaves it behind.
+	CreateLatency time.Duration
+	// AcceptLatency, if above zero, is the part of CreateLatency after which the
+	// request's Accept is called.
+	AcceptLatency time.Duration
+	// ListLatency is how long a List takes. It reports the start of the call.
+	ListLatency time.Duration
+	// DeleteLatency is how long a Delete takes. It acts at the start of the call.
+	DeleteLatency time.Duration
+	// ListLag is how long a new machine is missing from List.
+	ListLag time.Duration
+	// DeleteLag is how long a deleted machine is still listed, as deleting.
+	DeleteLag time.Duration
+	// RateLimit throttles Create.
+	RateLimit RateLimit
+
+	// Hook, if set, chooses the fault of each call. See also [Memory.SetHook].
+	Hook Hook
+	// OnStart, if set, is called once for each machine that starts: when its
+	// Create ends or is abandoned, unless it was stopped or deleted first. Like
+	// OnDelete, it runs on the caller's goroutine and may call the Memory.
+	OnStart func(provider.CreateRequest, provider.Machine)
+	// OnDelete, if set, is called once for each machine that Delete removes, with
+	// the state that it was in.
+	OnDelete func(provider.Machine)
+}
+
+// RateLimit is a token bucket that starts full. The zero value is no limit.
+type RateLimit struct {
+	Burst     int
+	PerSecond float64
+}
+
+// Memory is a provider that keeps its machines in memory. It is safe for
+// concurrent use and starts no goroutine, so it works under testing/synctest.
+type Memory struct {
+	info  provider.Info
+	spot  bool
+	cloud *cloud
+}
+
+// NewMemory returns a provider with no machines.
+func NewMemory(opts MemoryOptions) *Memory {
+	c := &cloud{
+		opts:     opts,
+		hook:     opts.Hook,
+		byID:     map[string]*record{},
+		byRunner: map[runnerKey]*record{},
+		byOwner:  map[provider.Owner][]*record{},
+	}
+	if limit := opts.RateLimit; limit != (RateLimit{}) {
+		c.limiter = rate.NewLimiter(rate.Limit(limit.PerSecond), max(limit.Burst, 1))
+	}
+	return (&Memory{spot: opts.Spot, cloud: c}).WithInfo(opts.Info)
+}
+
+// WithInfo returns a provider with another Info, and so another image. It shares
+// everything else with p: machines, rate limit, hook, callbacks and counts.
+func (p *Memory) WithInfo(info provider.Info) *Memory {
+	info.Name = cmp.Or(info.Name, "memory")
+	info.Location = cmp.Or(info.Location, "memory")
+	info.Account = cmp.Or(info.Account, "memory")
+	return &Memory{info: info, spot: p.spot, cloud: p.cloud}
+}
+
+// WithSpot returns a provider that does or does not make spot machines, and
+// shares everything else with p.
+func (p *Memory) WithSpot(spot bool) *Memory {
+	return &Memory{info: p.info, spot: spot, cloud: p.cloud}
+}
+
+// Describe implements [provider.Describer].
+func (p *Memory) Describe() provider.Info { return p.info }
+
+// Create implements [provider.Provider].
+func (p *Memory) Create(ctx context.Context, req provider.CreateRequest) (provider.Machine, error) {
+	call := Call{Op: OpCreate, Info: p.info, Owner: req.Owner, Request: req}
+	return withFault(ctx, p.cloud, call, func() (provider.Machine, error) { return p.create(ctx, req) })
+}
+
+func (p *Memory) create(ctx context.Context, req provider.CreateRequest) (provider.Machine, error) {
+	c := p.cloud
+	rec, fresh, err := c.admit(provider.Machine{
+		Owner:         req.Owner,
+		RunnerID:      req.RunnerID,
+		RunnerVersion: req.RunnerVersion,
+		State:         provider.StateStarting,
+		Image:         p.info.Image,
+		Spot:          p.spot && !req.OnDemand,
+	})
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	if err = sleep(ctx, c.opts.AcceptLatency); err == nil {
+		if c.opts.AcceptLatency > 0 {
+			req.Accept()
+		}
+		err = sleep(ctx, c.opts.CreateLatency-c.opts.AcceptLatency)
+	}
+
+	c.mu.Lock()
+	starts := fresh && !rec.removed && rec.machine.State == provider.StateStarting
+	if starts {
+		rec.machine.State = provider.StateRunning
+	}
+	m := rec.machine
+	c.mu.Unlock()
+	if starts && c.opts.OnStart != nil {
+		c.opts.OnStart(req, m)
+	}
+	return m, err
+}
+
+// List implements [provider.Provider]. Machines come in the order of creation.
+func (p *Memory) List(ctx context.Context, owner provider.Owner) ([]provider.Machine, error) {
+	call := Call{Op: OpList, Info: p.info, Owner: owner}
+	return withFault(ctx, p.cloud, call, func() ([]provider.Machine, error) {
+		return p.cloud.list(owner), sleep(ctx, p.cloud.opts.ListLatency)
+	})
+}
+
+// Delete implements [provider.Provider].
+func (p *Memory) Delete(ctx context.Context, m provider.Machine) error {
+	c := p.cloud
+	call := Call{Op: OpDelete, Info: p.info, Owner: m.Owner, Machine: m}
+	_, err := withFault(ctx, c, call, func() (struct{}, error) {
+		var before provider.Machine
+		found := c.update(m.ID, func(rec *record) {
+			before = rec.machine
+			c.counts.Deleted++
+			c.remove(rec, c.opts.DeleteLag)
+		})
+		if found && c.opts.OnDelete != nil {
+			c.opts.OnDelete(before)
+		}
+		return struct{}{}, sleep(ctx, c.opts.DeleteLatency)
+	})
+	return err
+}
+
+// Console implements [provider.ConsoleReader]. See [Memory.SetConsole].
+func (p *Memory) Console(ctx context.Context, m provider.Machine) (string, error) {
+	call := Call{Op: OpConsole, Info: p.info, Owner: m.Owner, Machine: m}
+	return withFault(ctx, p.cloud, call, func() (text string, err error) {
+		if !p.cloud.update(m.ID, func(rec *record) { text = rec.console }) {
+			err = fmt.Errorf("machine %s does not exist", m.ID)
+		}
+		return text, err
+	})
+}
+
+// cloud is the state that providers made by WithInfo and WithSpot share.
+type cloud struct {
+	opts    MemoryOptions
+	limiter *rate.Limiter
+
+	mu       sync.Mutex
+	hook     Hook
+	counts   Counts
+	serial   int
+	byID     map[string]*record
+	byRunner map[runnerKey]*record
+	// byOwner also holds removed machines, until a listing finds that they expired.
+	byOwner map[provider.Owner][]*record
+}
+
+type runnerKey struct {
+	owner    provider.Owner
+	runnerID string
+}
+
+type record struct {
+	machine     provider.Machine
+	serial      int
+	console     string
+	removed     bool
+	listedFrom  time.Time
+	listedUntil time.Time
+}
+
+// admit returns the runner's machine, and whether this call made it.
+func (c *cloud) admit(m provider.Machine) (*record, bool, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.limiter != nil && !c.limiter.Allow() {
+		return nil, false, fmt.Errorf("%w: request limit exceeded", provider.ErrThrottled)
+	}
+	if rec, ok := c.byRunner[runnerKey{m.Owner, m.RunnerID}]; ok {
+		return rec, false, nil
+	}
+	c.counts.Created++
+	return c.add(m, c.opts.ListLag), true, nil
+}
+
+// add needs c.mu.
+func (c *cloud) add(m provider.Machine, lag time.Duration) *record {
+	c.serial++
+	now := time.Now()
+	if m.ID == "" {
+		m.ID = fmt.Sprintf("m-%06d", c.serial)
+	}
+	if m.CreatedAt.IsZero() {
+		m.CreatedAt = now
+	}
+	rec := &record{machine: m, serial: c.serial, listedFrom: now.Add(lag)}
+	c.byID[m.ID] = rec
+	c.byOwner[m.Owner] = append(c.byOwner[m.Owner], rec)
+	if key := (runnerKey{m.Owner, m.RunnerID}); c.byRunner[key] == nil {
+		c.byRunner[key] = rec
+	}
+	return rec
+}
+
+// remove needs c.mu.
+func (c *cloud) remove(rec *record, linger time.Duration) {
+	rec.removed, rec.listedUntil = true, time.Now().Add(linger)
+	rec.machine.State = provider.StateDeleting
+	delete(c.byID, rec.machine.ID)
+	if key := (runnerKey{rec.machine.Owner, rec.machine.RunnerID}); c.byRunner[key] == rec {
+		delete(c.byRunner, key)
+	}
+}
+
+// update calls change under the lock, if the machine exists.
+func (c *cloud) update(id string, change func(*record)) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	rec, ok := c.byID[id]
+	if ok {
+		change(rec)
+	}
+	return ok
+}
+
+func (c *cloud) list(owner provider.Owner) []provider.Machine {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	var records []*record
+	collect := func(o provider.Owner) {
+		c.byOwner[o] = slices.DeleteFunc(c.byOwner[o], func(r *record) bool { return r.removed && !now.Before(r.listedUntil) })
+		records = append(records, c.byOwner[o]...)
+	}
+	if owner.FleetID != "" {
+		collect(owner)
+	} else {
+		for o := range c.byOwner {
+			if o.ManagerID == owner.ManagerID {
+				collect(o)
+			}
+		}
+	}
+	return machinesOf(slices.DeleteFunc(records, func(r *record) bool { return now.Before(r.listedFrom) }))
+}
+
+func machinesOf(records []*record) []provider.Machine {
+	slices.SortFunc(records, func(a, b *record) int { return a.serial - b.serial })
+	machines := make([]provider.Machine, len(records))
+	for i, rec := range records {
+		machines[i] = rec.machine
+	}
+	return machines
+}
