@@ -1,0 +1,128 @@
+package bootstrap
+
+import (
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/release"
+)
+
+//go:embed boot.sh
+var bootScript string
+
+// preamble turns tracing off before the token is assigned. The checks that it
+// disables only guess at what quoted text was meant to do.
+const preamble = "#!/bin/bash\n# shellcheck disable=SC1003,SC1111,SC1112,SC2016\nset +xva\n"
+
+// Script renders the boot script of one machine. The same arguments give the same
+// bytes. The result holds the registration token, so it must not be logged.
+func Script(p Params, opts Options) ([]byte, error) {
+	tags, tagsErr := p.Tags.Encode()
+	if err := errors.Join(p.validate(), tagsErr, opts.validate()); err != nil {
+		return nil, err
+	}
+	mountPath := opts.Disk.MountPath
+	if mountPath != "" {
+		mountPath = path.Clean(mountPath)
+	}
+	holdSeconds := int64(opts.Config.HoldOnFailure / time.Second)
+	if opts.Config.HoldOnFailure%time.Second > 0 {
+		holdSeconds++
+	}
+
+	script := []byte(preamble)
+	for _, v := range []struct{ name, value string }{
+		{"RUNNER_API_URL", p.RunnerAPIURL},
+		{"RUNNER_REGISTRATION_TOKEN", p.Token.Reveal()},
+		{"RUNNER_TAGS", tags},
+		{"ARCHIVE_URL", p.Artifact.URL},
+		{"ARCHIVE_SHA256", p.Artifact.SHA256},
+		{"CLOUD", string(opts.Cloud)},
+		{"HOLD_SECONDS", strconv.FormatInt(holdSeconds, 10)},
+		{"CLOUDWATCH_CONFIG", opts.CloudWatch.agentConfig()},
+		{"REGISTRY_MIRROR", strings.TrimSpace(opts.Config.RegistryMirror)},
+		{"SERVICE_DROPIN", serviceDropIn(opts)},
+		{"PRE_INSTALL", preInstallFile(opts.Config.PreInstall)},
+		{"DISK_PATH", mountPath},
+	} {
+		script = fmt.Appendf(script, "%s=%s\n", v.name, quote(v.value))
+	}
+	var devices []string
+	for _, device := range opts.Disk.Devices {
+		devices = append(devices, quote(device))
+	}
+	script = fmt.Appendf(script, "DISK_DEVICES=(%s)\n", strings.Join(devices, " "))
+
+	for line := range strings.Lines(bootScript) {
+		if line = strings.TrimLeft(line, "\t"); line != "\n" && !strings.HasPrefix(line, "#") {
+			script = append(script, line...)
+		}
+	}
+	return script, nil
+}
+
+// MaxSize checks opts and returns the size in bytes of a script with generous
+// Params: a token of 1,024 bytes, and 512 for each URL and for the tags. Compare
+// it with a cloud's limit on user data before any launch.
+func MaxSize(opts Options) (int, error) {
+	pad := func(prefix string, size int) string { return prefix + strings.Repeat("0", size-len(prefix)) }
+	script, err := Script(Params{
+		RunnerAPIURL: pad("https://example.com/", 512),
+		Token:        Token(pad("", 1024)),
+		Tags:         Tags{"k": pad("", 510)},
+		Artifact:     release.Artifact{URL: pad("https://example.com/", 512), SHA256: pad("", 64)},
+	}, opts)
+	return len(script), err
+}
+
+// quote makes s one word that the shell takes literally. Single quotes keep every
+// byte in every locale, which the escapes of $'...' do not.
+func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// agentConfig is the CloudWatch agent's JSON, or empty if it is off.
+func (c CloudWatch) agentConfig() string {
+	if c.LogGroup == "" {
+		return ""
+	}
+	region, _ := json.Marshal(c.Region) // a string always encodes
+	group, _ := json.Marshal(c.LogGroup)
+	return fmt.Sprintf(`{"agent":{"region":%s},"logs":{"logs_collected":{"files":{"collect_list":[`+
+		`{"file_path":"/var/log/superplane-runner.log","log_group_name":%s,"log_stream_name":"{instance_id}"}]}}}}`, region, group)
+}
+
+// serviceDropIn is a systemd drop-in with the variables that the installer does
+// not pass on, or empty if there are none.
+func serviceDropIn(opts Options) string {
+	env := Env{}
+	if opts.Cloud == CloudGCP {
+		env["RUNNER_TAGS_FROM_GCP_METADATA"] = "true"
+	}
+	maps.Copy(env, opts.Config.Env)
+	if len(env) == 0 {
+		return ""
+	}
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`, "\t", `\t`)
+	dropIn := []byte("[Service]\n")
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		dropIn = fmt.Appendf(dropIn, "Environment=\"%s=%s\"\n", name, escape.Replace(env[name]))
+	}
+	return string(dropIn)
+}
+
+// preInstallFile makes the user's script an executable's text, whichever editor
+// saved it. One that names no interpreter stops at its first error.
+func preInstallFile(script string) string {
+	script = strings.TrimLeft(strings.ReplaceAll(script, "\r\n", "\n"), "\ufeff \t\n")
+	if script == "" || strings.HasPrefix(script, "#!") {
+		return script
+	}
+	return "#!/bin/bash\nset -eo pipefail\n" + script
+}

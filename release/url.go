@@ -1,0 +1,66 @@
+package release
+
+import (
+	"errors"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+const versionPlaceholder = "{version}"
+
+// baseURL is a checked URL with exactly one versionPlaceholder.
+type baseURL string
+
+// parseBaseURL never repeats s in an error, since s may hold a password.
+func parseBaseURL(s string) (baseURL, error) {
+	s = strings.TrimRight(strings.TrimSpace(s), "/")
+	switch strings.Count(s, versionPlaceholder) {
+	case 0:
+		s += "/" + versionPlaceholder
+	case 1:
+	default:
+		return "", errors.New("has {version} more than once: keep one")
+	}
+	u, err := url.Parse(strings.Replace(s, versionPlaceholder, "v0.0.0", 1))
+	if err != nil {
+		return "", errNotAbsolute
+	}
+	if err := checkTransport(u); err != nil {
+		return "", err
+	}
+	if strings.ContainsAny(s, "?#") {
+		return "", errors.New("has a query or a fragment: remove it, since file names are added at the end")
+	}
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		if strings.EqualFold(segment, "latest") {
+			return "", errors.New(`has the path segment "latest", whose content changes: put {version} in its place`)
+		}
+	}
+	return baseURL(s), nil
+}
+
+// file locates one file of a release. No character of an ID needs escaping.
+func (b baseURL) file(id ID, name string) string {
+	return strings.Replace(string(b), versionPlaceholder, string(id), 1) + "/" + name
+}
+
+var errNotAbsolute = errors.New("is not an absolute URL: write it like https://example.com/runner")
+
+// checkTransport holds the rules for every URL that is requested.
+func checkTransport(u *url.URL) error {
+	switch {
+	case u.Hostname() == "":
+		return errNotAbsolute
+	case u.User != nil:
+		return errors.New("holds a user name or password: serve releases without credentials")
+	case u.Scheme == "https", u.Scheme == "http" && isLoopback(u.Hostname()):
+		return nil
+	}
+	return errors.New("must use https: plain http is allowed only to localhost or a loopback address")
+}
+
+func isLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
