@@ -1,0 +1,108 @@
+// Package cloud holds what the AWS, Azure and GCP providers have in common, apart
+// from placement: marks, config rules, errors, deadlines and credentials.
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+const (
+	// CallTimeout bounds one request and its reply, such as one page of a listing.
+	CallTimeout = 30 * time.Second
+	// OperationTimeout bounds the wait for an asynchronous operation.
+	OperationTimeout = 10 * time.Minute
+
+	// idleConnections lets a burst of launches reuse the connections of the last.
+	idleConnections = 256
+	maxConsole      = 64 << 10
+)
+
+// Call runs f under CallTimeout.
+func Call[T any](ctx context.Context, f func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	return f(ctx)
+}
+
+// Widen lets t make a few hundred parallel calls to one host.
+func Widen(t *http.Transport) {
+	t.MaxConnsPerHost = 0
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
+	t.IdleConnTimeout = time.Minute
+}
+
+// HTTPClient returns the caller's client or, if that is nil, a widened one.
+func HTTPClient(callers *http.Client) *http.Client {
+	if callers != nil {
+		return callers
+	}
+	t := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second}
+	Widen(t)
+	return &http.Client{Transport: t}
+}
+
+// Lazy holds values, such as credentials or a client for each region, that are
+// made on first use and then shared. Its zero value is ready.
+type Lazy[T any] struct {
+	mu     sync.Mutex
+	values map[string]T
+}
+
+// Get returns the value for key, from load if there is none yet. A failure is not
+// kept, so the next call loads again.
+func (l *Lazy[T]) Get(key string, load func() (T, error)) (T, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v, ok := l.values[key]; ok {
+		return v, nil
+	}
+	v, err := load()
+	if err == nil {
+		if l.values == nil {
+			l.values = map[string]T{}
+		}
+		l.values[key] = v
+	}
+	return v, err
+}
+
+// As returns a Factory's own type of config, or an error for another's.
+func As[C provider.Config](c provider.Config) (C, error) {
+	own, ok := c.(C)
+	if !ok {
+		return own, fmt.Errorf("the config is a %T, want a %T from this factory's NewConfig", c, own)
+	}
+	return own, nil
+}
+
+// UserData renders the boot script, and refuses one above limit bytes.
+func UserData(p bootstrap.Params, o bootstrap.Options, limit int) ([]byte, error) {
+	script, err := bootstrap.Script(p, o)
+	if err != nil {
+		return nil, Error(provider.ErrMisconfigured, "render the boot script", err, p.Token)
+	}
+	if len(script) > limit {
+		return nil, fmt.Errorf("%w: %s", provider.ErrMisconfigured, tooLarge(len(script), limit))
+	}
+	return script, nil
+}
+
+func tooLarge(size, limit int) string {
+	return fmt.Sprintf("the boot script takes %d bytes and the cloud's limit for user data is %d; "+
+		"shorten boot.preInstall or boot.env, or move them into the image", size, limit)
+}
+
+// ConsoleTail returns the end of a machine's output as provider.ConsoleReader
+// promises it, with anything that looks like a token removed.
+func ConsoleTail(output string) string {
+	output = bootstrap.Redact(output)
+	return strings.ToValidUTF8(output[max(0, len(output)-maxConsole):], "")
+}

@@ -1,0 +1,78 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+const maxMessage = 700
+
+// Error returns "what: class: cause" on one line, with the tokens and any echoed
+// user data removed. The class may be nil and what may be empty. The result wraps
+// the class and a context's error but never cause, which may hold the request.
+func Error(class error, what string, cause error, tokens ...bootstrap.Token) error {
+	e := &redactedError{text: Message(cause.Error(), tokens...)}
+	if class != nil {
+		e.text = class.Error() + ": " + e.text
+		e.wraps = append(e.wraps, class)
+	}
+	if what != "" {
+		e.text = what + ": " + e.text
+	}
+	for _, ended := range []error{context.Canceled, context.DeadlineExceeded} {
+		if errors.Is(cause, ended) {
+			e.wraps = append(e.wraps, ended)
+		}
+	}
+	return e
+}
+
+type redactedError struct {
+	text  string
+	wraps []error
+}
+
+func (e *redactedError) Error() string   { return e.text }
+func (e *redactedError) Unwrap() []error { return e.wraps }
+
+// Message makes a cloud's text fit for a log or a status: redacted, on one line
+// and of bounded length.
+func Message(text string, tokens ...bootstrap.Token) string {
+	text = strings.Join(strings.Fields(bootstrap.Redact(text, tokens...)), " ")
+	if len(text) > maxMessage {
+		text = text[:maxMessage] + "..."
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+// ClassOfStatus classifies a reply whose error code is not known. It returns nil
+// where the request may have taken effect.
+func ClassOfStatus(status int) error {
+	switch {
+	case status == http.StatusTooManyRequests:
+		return provider.ErrThrottled
+	case status == http.StatusRequestTimeout, status == http.StatusConflict, status < 400, status >= 499:
+		return nil
+	default:
+		return provider.ErrMisconfigured
+	}
+}
+
+// Checked returns the result of a preflight call: ok with what was found if err
+// is nil, failed if the cloud refused, and not checked if the role forbids the
+// call or no answer came.
+func Checked(name, found string, err error, forbidden bool) provider.Check {
+	switch {
+	case err == nil:
+		return provider.Check{Name: name, Verdict: provider.VerdictOK, Detail: found}
+	case !forbidden && provider.Refused(err):
+		return provider.Check{Name: name, Verdict: provider.VerdictFailed, Detail: err.Error()}
+	default:
+		return provider.Check{Name: name, Verdict: provider.VerdictNotChecked, Detail: err.Error()}
+	}
+}
