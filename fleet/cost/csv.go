@@ -1,0 +1,42 @@
+package cost
+
+import (
+	"cmp"
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// WriteCSV writes a header and one line for each of r.Fleets. A cost without a
+// price reads "unknown". A fleet id that a spreadsheet would take for a formula
+// is written after an apostrophe.
+func (r Report) WriteCSV(w io.Writer) error {
+	lines := [][]string{{
+		"fleet", "from", "to", "booting_hours", "idle_hours", "busy_hours", "wasted_hours", "total_hours",
+		"unpriced_hours", "estimated_cost",
+	}}
+	for _, u := range r.Fleets {
+		line := []string{asText(u.FleetID), cmp.Or(u.Day, r.From), cmp.Or(u.Day, r.To)}
+		t := u.MachineTime
+		for _, d := range []time.Duration{t.Booting, t.Idle, t.Busy, t.Wasted, u.Duration(), u.Unpriced} {
+			line = append(line, decimal(d.Hours()))
+		}
+		estimate := unknown
+		if u.Estimate != nil {
+			estimate = decimal(u.Estimate.Total())
+		}
+		lines = append(lines, append(line, estimate))
+	}
+	return csv.NewWriter(w).WriteAll(lines)
+}
+
+func decimal(v float64) string { return strconv.FormatFloat(v, 'f', 6, 64) }
+
+func asText(cell string) string {
+	if strings.IndexAny(strings.TrimSpace(cell), "=+-@'") == 0 {
+		return "'" + cell
+	}
+	return cell
+}

@@ -1,0 +1,145 @@
+// Package telemetry reports on a manager through OpenTelemetry: metrics for
+// Prometheus to scrape and, when asked, metrics, traces and logs over OTLP/HTTP.
+// It installs no global provider and uses no global registry.
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/superplanehq/fleet-manager/fleet"
+)
+
+const (
+	scope       = "github.com/superplanehq/fleet-manager/fleet/telemetry"
+	eventBuffer = 4096
+	// How long Run waits for the last export, and how long if the receiver is
+	// already known to be failing.
+	flushTimeout        = time.Second
+	failingFlushTimeout = 100 * time.Millisecond
+)
+
+// Source is what Telemetry needs of a *fleet.Manager.
+type Source interface {
+	Status() fleet.Status
+	Subscribe(ctx context.Context, buffer int) <-chan fleet.Event
+}
+
+// Options configures Telemetry. Its zero value sends nothing anywhere.
+type Options struct {
+	// OTLP says where to send. What it sets wins over the variables.
+	OTLP OTLP
+	// Getenv, such as os.Getenv, supplies the standard OTEL_* variables. One that
+	// cannot be honoured is logged, and is never an error. Once exporting is on,
+	// the OpenTelemetry SDK itself reads the variables for certificates,
+	// compression, timeouts and batch sizes from the process's environment.
+	Getenv func(name string) string
+	// Version is reported as service.version.
+	Version string
+	// HTTPClient, if set, sends the exports, with its own TLS settings and timeout.
+	HTTPClient *http.Client
+	// Logger hears when exporting starts to fail, and when it recovers.
+	Logger logr.Logger
+}
+
+// Telemetry turns a manager's status and events into metrics, traces and logs.
+type Telemetry struct {
+	handler     http.Handler
+	events      <-chan fleet.Event
+	unsubscribe context.CancelFunc
+	link        *link
+	// sinks receive each event, and stops flush and end the providers.
+	sinks []func(context.Context, fleet.Event)
+	stops []func(context.Context) error
+}
+
+// New checks opts and subscribes to source, so that no event from now on is
+// missed. It waits for no receiver. The caller must call Run, which releases what
+// New has started.
+func New(source Source, opts Options) (*Telemetry, error) {
+	if source == nil {
+		return nil, errors.New("telemetry: no source; pass the fleet.Manager")
+	}
+	if err := opts.OTLP.Validate(); err != nil {
+		return nil, fmt.Errorf("telemetry: %w", err)
+	}
+	s := settings{Options: opts, managerID: source.Status().ManagerID}
+	t := &Telemetry{link: newLink(opts.Logger)}
+	if err := errors.Join(t.startMetrics(source, s), t.startTraces(s), t.startLogs(s)); err != nil {
+		t.stop()
+		return nil, fmt.Errorf("telemetry: %w", err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	t.events, t.unsubscribe = source.Subscribe(ctx, eventBuffer), cancel
+	return t, nil
+}
+
+// Handler serves the metrics in Prometheus's format.
+func (t *Telemetry) Handler() http.Handler { return t.handler }
+
+// Run records events until ctx ends, spends at most a second sending what is
+// left, and returns nil. Call it once, and end it after the manager has stopped.
+// A receiver that is slow or down costs data, never time.
+func (t *Telemetry) Run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, t.unsubscribe)()
+	for e := range t.events {
+		for _, sink := range t.sinks {
+			sink(context.Background(), e)
+		}
+	}
+	t.stop()
+	return nil
+}
+
+func (t *Telemetry) stop() {
+	timeout := flushTimeout
+	if t.link.failing() {
+		timeout = failingFlushTimeout
+	}
+	// Cutting the link, unlike a deadline, lets each provider end its goroutines.
+	defer time.AfterFunc(timeout, t.link.cut).Stop()
+	defer t.link.cut()
+	var providers sync.WaitGroup
+	for _, stop := range t.stops {
+		// The link has logged any failure to send.
+		providers.Go(func() { _ = stop(context.Background()) })
+	}
+	providers.Wait()
+}
+
+func (t *Telemetry) startMetrics(source Source, s settings) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	t.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
+	if err != nil {
+		return err
+	}
+	// The number of fleets bounds the series, so the SDK's own limit could only hide some.
+	options := []sdkmetric.Option{sdkmetric.WithResource(s.resource()), sdkmetric.WithReader(scraped), sdkmetric.WithCardinalityLimit(0)}
+	if to, ok := s.destination(signalMetrics); ok {
+		pushed, err := t.link.metricReader(to, s)
+		if err != nil {
+			return err
+		}
+		options = append(options, sdkmetric.WithReader(pushed))
+	}
+	provider := sdkmetric.NewMeterProvider(options...)
+	t.stops = append(t.stops, provider.Shutdown)
+
+	meter := provider.Meter(scope)
+	sink, err := newEventMetrics(meter)
+	t.sinks = append(t.sinks, sink)
+	return errors.Join(err, observeStatus(meter, source))
+}
