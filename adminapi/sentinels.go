@@ -22,6 +22,7 @@ var (
 	ErrAlreadyExists = errors.New("already exists")
 	// ErrInvalid is any other request that the server understood and refused.
 	ErrInvalid = errors.New("invalid request")
-	// ErrIncompleteList means that the server cut a list off and cannot page.
+	// ErrIncompleteList means that the server cut a list off, and cannot page to
+	// its end.
 	ErrIncompleteList = errors.New("list is incomplete")
 )

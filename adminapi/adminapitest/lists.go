@@ -63,7 +63,7 @@ func walk[S ~string, T any](ctx context.Context, s *Server, op Operation, first 
 					return
 				}
 			}
-			if p.unpaged && (p.more || len(p.rows) == largestPageSize) {
+			if p.unpaged && len(p.rows) == largestPageSize {
 				yield(none, fmt.Errorf("%w: the server cannot page past %d rows", adminapi.ErrIncompleteList, len(p.rows)))
 			}
 			if p.unpaged || !p.more {
@@ -105,7 +105,7 @@ func readPage[S ~string, R placed, T any](s *Server, t table[S, R], q pageQuery[
 		q.limit = defaultPageSize
 	}
 	limit := min(q.limit, largestPageSize)
-	if s.opts.PageSize > 0 {
+	if s.opts.PageSize > 0 && s.opts.Mode != Early {
 		limit = min(limit, s.opts.PageSize)
 	}
 	switch {

@@ -67,7 +67,7 @@ type Options struct {
 	// URL is the base URL that grants name. Empty means the host that the request
 	// was sent to, and "http://superplane.test" for a direct call.
 	URL string
-	// PageSize caps the rows in a page; 0 means 1000.
+	// PageSize caps the rows in a page, on a server that pages; 0 means 1000.
 	PageSize int
 	// CountGap is the time between counting tasks and counting runners. Above 0,
 	// a capacity reply is not one snapshot.
