@@ -130,7 +130,6 @@ func (p *Problems) Machine(m provider.MachineConfig) provider.MachineConfig {
 	disk := *m.DataDisk
 	m.DataDisk = &disk
 	Trim(&disk.MountPath, &disk.Snapshot)
-	p.mountPath(disk.MountPath)
 	switch {
 	case disk.LocalNVMe && (disk.SizeGB != 0 || disk.Snapshot != ""):
 		p.Addf("dataDisk.localNvme", "uses the machine's own disk; remove it, or remove sizeGb and snapshot")
@@ -142,24 +141,25 @@ func (p *Problems) Machine(m provider.MachineConfig) provider.MachineConfig {
 	return m
 }
 
-func (p *Problems) mountPath(path string) {
-	if !strings.HasPrefix(path, "/") || strings.Trim(path, "/.") == "" || strings.ContainsFunc(path, func(r rune) bool { return r < ' ' }) {
-		p.Addf("dataDisk.mountPath", "is %q; set it to an absolute path below the root, such as \"/mnt/cache\"", path)
+// UserData checks the boot settings and the disk's mount path, and that the script
+// fits in limit bytes. Call it last, with the options that Create will use.
+func (p *Problems) UserData(o bootstrap.Options, limit int) {
+	size, err := bootstrap.MaxSize(o)
+	if err != nil {
+		p.addBoot(err)
+	} else if size > limit {
+		p.Addf("boot", "%s", tooLarge(size, limit))
 	}
 }
 
-// UserData checks the boot settings, and that the script fits in limit bytes.
-// Call it last, with the options that Create will use.
-func (p *Problems) UserData(o bootstrap.Options, limit int) {
-	if err := o.Config.Validate(); err != nil {
+func (p *Problems) addBoot(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range joined.Unwrap() {
+			p.addBoot(each)
+		}
+	} else if mistake, ok := errors.AsType[*bootstrap.ConfigError](err); ok {
+		p.Addf(mistake.Key, "%s", mistake.Message)
+	} else if len(p.errs) == 0 { // otherwise it follows from an earlier mistake, such as a missing region
 		p.Addf("boot", "%v", err)
-		return
-	}
-	size, err := bootstrap.MaxSize(o)
-	switch {
-	case err != nil && len(p.errs) == 0:
-		p.Addf("boot", "%v", err)
-	case size > limit:
-		p.Addf("boot", "%s", tooLarge(size, limit))
 	}
 }

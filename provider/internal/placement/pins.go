@@ -35,6 +35,9 @@ type pin struct {
 	outcome    outcome
 	refusals   int
 	failedLate bool
+	cold       bool
+	// faults are the misconfigurations that the unfinished launch has moved on from.
+	faults []refusal
 }
 
 func (p *pin) record(o Offering, err error) {

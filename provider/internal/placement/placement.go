@@ -39,6 +39,10 @@ type Attempt struct {
 	Repeat bool
 	// Refusals counts the runner's refused attempts. It is the same on a repeat.
 	Refusals int
+	// Cold belongs to the provider, and keeps its value between the runner's
+	// attempts. It records that the request goes without its snapshot, so that a
+	// repeat sends the same.
+	Cold *bool
 }
 
 // Try makes one create call, and fails with the classes of package provider. It
@@ -79,20 +83,19 @@ func (p *Placer) Launch(ctx context.Context, req provider.CreateRequest, try Try
 	defer release()
 
 	search := p.stock.begin(req.OnDemand)
-	var faults []refusal
 	for turn, ok := search.first(pin); ok; turn, ok = search.next() {
 		if err := ctx.Err(); err != nil {
 			return provider.Machine{}, err
 		}
 		repeat := pin.outcome >= unknown
-		machine, err := try(ctx, Attempt{Offering: turn.Offering, Repeat: repeat, Refusals: pin.refusals})
+		machine, err := try(ctx, Attempt{Offering: turn.Offering, Repeat: repeat, Refusals: pin.refusals, Cold: &pin.cold})
 		if !provider.Refused(err) {
 			pin.record(turn.Offering, err)
 			if err != nil {
 				return provider.Machine{}, fmt.Errorf("launch %s: %w", turn.Offering, err)
 			}
-			search.succeeded(turn, faults)
-			machine.Warning = warning(machine.Warning, faults)
+			search.succeeded(turn, pin.faults)
+			machine.Warning, pin.faults = warning(machine.Warning, pin.faults), nil
 			return machine, nil
 		}
 
@@ -105,12 +108,14 @@ func (p *Placer) Launch(ctx context.Context, req provider.CreateRequest, try Try
 		pin.refusals++
 		if r.misconfigured() {
 			if r.scope == everywhere && !r.Spot {
+				pin.faults = nil
 				return provider.Machine{}, r.err
 			}
-			faults = append(faults, r)
+			pin.faults = append(pin.faults, r)
 		}
 		search.refused(r)
 	}
+	pin.faults = nil
 	return provider.Machine{}, search.failure()
 }
 

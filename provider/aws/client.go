@@ -1,0 +1,140 @@
+package aws
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/xml"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
+	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+)
+
+// account is one identity, shared by all the providers of a Factory.
+type account struct {
+	options Options
+	config  cloud.Lazy[sdk.Config]
+	regions cloud.Lazy[*region]
+}
+
+// region holds an account's clients for one region.
+type region struct {
+	ec2        *ec2.Client
+	quotas     *servicequotas.Client
+	terminator *terminator
+}
+
+func (a *account) region(ctx context.Context, regionName string) (*region, error) {
+	cfg, err := a.config.Get("", func() (sdk.Config, error) { return a.load(ctx, regionName) })
+	if err != nil {
+		return nil, cloud.Error(provider.ErrMisconfigured, "load the AWS configuration", err)
+	}
+	cfg.Region = regionName
+	return a.regions.Get(regionName, func() (*region, error) {
+		client := ec2.NewFromConfig(cfg, ec2.WithAPIOptions(requireEC2Reply))
+		return &region{ec2: client, quotas: servicequotas.NewFromConfig(cfg), terminator: &terminator{ec2: client}}, nil
+	})
+}
+
+// load reads the SDK's configuration. Where that names no region, fallbackRegion
+// is the one whose STS endpoint issues credentials.
+func (a *account) load(ctx context.Context, fallbackRegion string) (sdk.Config, error) {
+	// Only the SDK's own type of client can take AWS_CA_BUNDLE.
+	var client sdk.HTTPClient = awshttp.NewBuildableClient().WithTransportOptions(cloud.Widen)
+	if a.options.HTTPClient != nil {
+		client = a.options.HTTPClient
+	}
+	cfg := sdk.Config{HTTPClient: client}
+	if a.options.Credentials != nil {
+		cfg.Credentials = sdk.NewCredentialsCache(a.options.Credentials)
+	} else {
+		var err error
+		cfg, err = config.LoadDefaultConfig(ctx,
+			config.WithHTTPClient(client), config.WithDefaultRegion(fallbackRegion), config.WithLogger(logging.Nop{}))
+		if err != nil {
+			return sdk.Config{}, err
+		}
+	}
+	if a.options.Endpoint != "" {
+		// The sources would let AWS_ENDPOINT_URL_EC2 overrule the caller.
+		cfg.BaseEndpoint, cfg.ConfigSources = &a.options.Endpoint, nil
+	}
+	cfg.Credentials = markedCredentials{cfg.Credentials}
+	cfg.Retryer = func() sdk.Retryer {
+		return retry.NewStandard(func(o *retry.StandardOptions) {
+			o.MaxBackoff, o.RateLimiter = time.Second, ratelimit.None
+		})
+	}
+	return cfg, nil
+}
+
+// sendOnce leaves the repeating of a call to the reconciler, which sets the pace.
+func sendOnce(o *ec2.Options) { o.Retryer = sdk.NopRetryer{} }
+
+var errNoCredentials = errors.New("no usable AWS credentials")
+
+// markedCredentials lets a call that was never signed be told from one that was
+// sent and lost.
+type markedCredentials struct{ sdk.CredentialsProvider }
+
+func (c markedCredentials) Retrieve(ctx context.Context) (sdk.Credentials, error) {
+	credentials, err := c.CredentialsProvider.Retrieve(ctx)
+	if err != nil && ctx.Err() == nil {
+		err = errors.Join(errNoCredentials, err)
+	}
+	return credentials, err
+}
+
+// requireEC2Reply fails a successful reply that is not EC2's. The SDK would take a
+// proxy's page, or no body at all, for an empty listing or a finished delete.
+func requireEC2Reply(stack *middleware.Stack) error {
+	check := func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleDeserialize(ctx, in)
+		resp, ok := out.RawResponse.(*smithyhttp.Response)
+		if err != nil || !ok || resp.StatusCode/100 != 2 {
+			return out, metadata, err
+		}
+		body := bufio.NewReader(resp.Body)
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{body, resp.Body}
+		if head, _ := body.Peek(512); !strings.EqualFold(rootElement(head), stack.ID()+"Response") {
+			err = errors.New("the reply is not EC2's; check for a proxy in between, and the endpoint")
+		}
+		return out, metadata, err
+	}
+	return stack.Deserialize.Insert(middleware.DeserializeMiddlewareFunc("RequireEC2Reply", check), "OperationDeserializer", middleware.After)
+}
+
+func rootElement(head []byte) string {
+	for decoder := xml.NewDecoder(bytes.NewReader(head)); ; {
+		token, err := decoder.RawToken()
+		if err != nil {
+			return ""
+		}
+		if start, ok := token.(xml.StartElement); ok {
+			return start.Name.Local
+		}
+	}
+}
+
+// call makes one SDK call under a deadline.
+func call[In, Out, Option any](ctx context.Context, operation func(context.Context, In, ...Option) (Out, error), in In, options ...Option) (Out, error) {
+	return cloud.Call(ctx, func(ctx context.Context) (Out, error) { return operation(ctx, in, options...) })
+}

@@ -1,0 +1,160 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+)
+
+const pageSize int32 = 1000
+
+// List returns the owner's instances in the region. EC2 lists terminated ones for
+// about an hour.
+func (p *Provider) List(ctx context.Context, owner provider.Owner) ([]provider.Machine, error) {
+	if err := cloud.CheckOwner(owner); err != nil {
+		return nil, err
+	}
+	machines, err := p.list(ctx, owner)
+	return machines, describeError("list instances in "+p.config.Region, err)
+}
+
+func (p *Provider) list(ctx context.Context, owner provider.Owner, filters ...types.Filter) ([]provider.Machine, error) {
+	filters = append(filters, tagFilter(cloud.TagManagerID, owner.ManagerID))
+	if owner.FleetID != "" {
+		filters = append(filters, tagFilter(cloud.TagFleetID, owner.FleetID))
+	}
+	var machines []provider.Machine
+	err := p.eachInstance(ctx, filters, func(instance types.Instance) {
+		m := p.machine(instance)
+		if !cloud.Owns(owner, m) {
+			return
+		}
+		if m.State.Down() && reasonOf(instance) == "Server.InsufficientInstanceCapacity" {
+			p.placer.RanOut(m.RunnerID, m.Detail)
+		}
+		machines = append(machines, m)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return machines, nil
+}
+
+// eachInstance visits every match once, and holds one page at a time.
+func (r *region) eachInstance(ctx context.Context, filters []types.Filter, visit func(types.Instance)) error {
+	in := &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(pageSize)}
+	visited, pages := map[string]bool{}, map[string]bool{}
+	for {
+		page, err := call(ctx, r.ec2.DescribeInstances, in)
+		if err != nil {
+			return err
+		}
+		for _, reservation := range page.Reservations {
+			for _, instance := range reservation.Instances {
+				if id := sdk.ToString(instance.InstanceId); id != "" && !visited[id] {
+					visited[id] = true
+					visit(instance)
+				}
+			}
+		}
+		next := sdk.ToString(page.NextToken)
+		if next == "" {
+			return nil
+		}
+		if pages[next] {
+			return errors.New("the pages go round in a circle")
+		}
+		pages[next], in.NextToken = true, &next
+	}
+}
+
+func filter(name string, values ...string) types.Filter {
+	return types.Filter{Name: &name, Values: values}
+}
+
+// tagFilter matches value literally; EC2 would read wildcards in it.
+func tagFilter(key, value string) types.Filter {
+	return filter("tag:"+key, strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`).Replace(value))
+}
+
+func (p *Provider) machine(instance types.Instance) provider.Machine {
+	tags := make(map[string]string, len(instance.Tags))
+	for _, tag := range instance.Tags {
+		tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
+	}
+	m := cloud.Marked(tags)
+	m.ID = sdk.ToString(instance.InstanceId)
+	m.State = stateOf(instance.State)
+	m.CreatedAt = sdk.ToTime(instance.LaunchTime)
+	m.Type = string(instance.InstanceType)
+	m.Spot = instance.InstanceLifecycle == types.InstanceLifecycleTypeSpot
+	m.Reclaimed = reasonOf(instance) == "Server.SpotInstanceTermination" || reasonOf(instance) == "Server.SpotInstanceShutdown"
+	if _, aliased := p.config.imageParameter(); !aliased {
+		m.Image = sdk.ToString(instance.ImageId)
+	}
+	if instance.Placement != nil {
+		m.Zone = sdk.ToString(instance.Placement.AvailabilityZone)
+	}
+	if instance.StateReason != nil && m.State != provider.StateStarting {
+		m.Detail = cloud.Message(cmp.Or(sdk.ToString(instance.StateReason.Message), reasonOf(instance)))
+	}
+	return m
+}
+
+func reasonOf(instance types.Instance) string {
+	if instance.StateReason == nil {
+		return ""
+	}
+	return sdk.ToString(instance.StateReason.Code)
+}
+
+func stateOf(state *types.InstanceState) provider.State {
+	if state == nil {
+		return provider.StateUnknown
+	}
+	switch state.Name {
+	case types.InstanceStateNamePending:
+		return provider.StateStarting
+	case types.InstanceStateNameRunning:
+		return provider.StateRunning
+	case types.InstanceStateNameStopped:
+		return provider.StateStopped
+	case types.InstanceStateNameShuttingDown:
+		return provider.StateDeleting
+	case types.InstanceStateNameTerminated:
+		return provider.StateDeleted
+	default: // includes "stopping", which is still powered on
+		return provider.StateUnknown
+	}
+}
+
+// Console returns the end of an instance's console output. It fails with
+// [errors.ErrUnsupported] unless the config sets ReadConsole.
+func (p *Provider) Console(ctx context.Context, m provider.Machine) (string, error) {
+	if !p.config.ReadConsole {
+		return "", fmt.Errorf("%w: to read the console, set aws.readConsole and allow ec2:GetConsoleOutput", errors.ErrUnsupported)
+	}
+	out, err := call(ctx, p.ec2.GetConsoleOutput, &ec2.GetConsoleOutputInput{InstanceId: &m.ID, Latest: new(true)})
+	if (err == nil && sdk.ToString(out.Output) == "") || (codeOf(err) != "" && !forbidden(err)) {
+		// Only a running Nitro instance has a latest output; the others have a buffered one.
+		out, err = call(ctx, p.ec2.GetConsoleOutput, &ec2.GetConsoleOutputInput{InstanceId: &m.ID})
+	}
+	if err != nil {
+		return "", describeError("read the console of "+m.ID, err)
+	}
+	text, err := base64.StdEncoding.DecodeString(sdk.ToString(out.Output))
+	if err != nil {
+		return "", fmt.Errorf("decode the console of %s: %w", m.ID, err)
+	}
+	return cloud.ConsoleTail(string(text)), nil
+}

@@ -1,0 +1,130 @@
+package aws
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+)
+
+type policy struct {
+	Version   string
+	Statement []statement
+}
+
+type statement struct {
+	Sid       string
+	Effect    string
+	Action    []string
+	Resource  []string
+	Condition conditions `json:",omitempty"`
+}
+
+// conditions holds the accepted values of each key, by operator.
+type conditions map[string]map[string][]string
+
+func equals(key string, values ...string) conditions {
+	return conditions{"StringEquals": {key: values}}
+}
+
+// resources are the ARNs that a set of fleets touches.
+type resources struct {
+	regions, instances, volumes, inputs       []string
+	profiles, consoles, parameters, spotRoles []string
+}
+
+// permissions returns the IAM policy that running the fleets needs. The extra
+// calls of Check, Quotas and RequestQuota are not part of it.
+func permissions(managerID string, configs []provider.Config) ([]byte, error) {
+	if managerID == "" || len(configs) == 0 {
+		return nil, errors.New("a policy needs a manager id and at least one AWS fleet")
+	}
+	var r resources
+	for _, config := range configs {
+		c, err := cloud.As[*Config](config)
+		if err != nil {
+			return nil, err
+		}
+		r.add(c)
+	}
+
+	id := strings.ReplaceAll(managerID, "$", "${$}") // IAM reads ${...} as a variable
+	marked, owned := equals("aws:RequestTag/"+cloud.TagManagerID, id), equals("aws:ResourceTag/"+cloud.TagManagerID, id)
+	launch := equals("aws:RequestTag/"+cloud.TagManagerID, id)
+	if len(r.profiles) > 0 {
+		// A profile's role cannot be told offline, so the profile is what is limited.
+		launch["ArnLikeIfExists"] = map[string][]string{"ec2:InstanceProfile": cloud.Clean(r.profiles)}
+	}
+
+	p := policy{Version: "2012-10-17"}
+	allow := func(sid, action string, on []string, when conditions) {
+		if len(on) > 0 {
+			p.Statement = append(p.Statement, statement{sid, "Allow", []string{action}, cloud.Clean(on), when})
+		}
+	}
+	allow("List", "ec2:DescribeInstances", []string{"*"}, equals("aws:RequestedRegion", cloud.Clean(r.regions)...))
+	allow("LaunchInstances", "ec2:RunInstances", r.instances, launch)
+	allow("LaunchVolumes", "ec2:RunInstances", r.volumes, marked)
+	allow("LaunchWith", "ec2:RunInstances", r.inputs, nil)
+	allow("TagAtLaunch", "ec2:CreateTags", slices.Concat(r.instances, r.volumes), equals("ec2:CreateAction", "RunInstances"))
+	allow("Terminate", "ec2:TerminateInstances", r.instances, owned)
+	allow("ReadConsole", "ec2:GetConsoleOutput", r.consoles, owned)
+	allow("ResolveImage", "ssm:GetParameters", r.parameters, nil)
+	allow("CreateSpotRole", "iam:CreateServiceLinkedRole", r.spotRoles, equals("iam:AWSServiceName", "spot.amazonaws.com"))
+	if len(r.profiles) > 0 {
+		allow("PassRunnerRole", "iam:PassRole", []string{"*"}, equals("iam:PassedToService", "ec2.amazonaws.com", "ec2.amazonaws.com.cn"))
+	}
+	return json.MarshalIndent(p, "", "  ")
+}
+
+func (r *resources) add(c *Config) {
+	prefix := "arn:" + partition(c.Region) + ":"
+	ec2 := prefix + "ec2:" + c.Region + ":*:"
+	r.regions = append(r.regions, c.Region)
+	r.instances = append(r.instances, ec2+"instance/*")
+	r.volumes = append(r.volumes, ec2+"volume/*")
+
+	image := c.AMI
+	if parameter, aliased := c.imageParameter(); aliased {
+		if image = "*"; !strings.HasPrefix(parameter, "arn:") {
+			parameter, _, _ = strings.Cut(parameter, ":") // a version or label
+			parameter = prefix + "ssm:" + c.Region + ":*:parameter/" + strings.TrimPrefix(parameter, "/")
+		}
+		r.parameters = append(r.parameters, parameter)
+	}
+	use := func(kind string, ids ...string) {
+		for _, id := range cloud.Clean(ids) {
+			r.inputs = append(r.inputs, ec2+kind+"/"+id)
+		}
+	}
+	use("image", image)
+	use("subnet", c.SubnetIDs...)
+	use("security-group", c.SecurityGroupIDs...)
+	use("network-interface", "*")
+	use("key-pair", c.KeyName)
+	use("snapshot", c.snapshot())
+	if c.Machine.Spot {
+		use("spot-instances-request", "*")
+		r.spotRoles = append(r.spotRoles, prefix+"iam::*:role/aws-service-role/spot.amazonaws.com/*")
+	}
+	if profile := strings.TrimSpace(c.IAMInstanceProfile); profile != "" {
+		r.profiles = append(r.profiles, prefix+"iam::*:instance-profile/"+profile, prefix+"iam::*:instance-profile/*/"+profile)
+	}
+	if c.ReadConsole {
+		r.consoles = append(r.consoles, ec2+"instance/*")
+	}
+}
+
+func partition(region string) string {
+	switch {
+	case strings.HasPrefix(region, "cn-"):
+		return "aws-cn"
+	case strings.HasPrefix(region, "us-gov-"):
+		return "aws-us-gov"
+	default:
+		return "aws"
+	}
+}
