@@ -1,0 +1,87 @@
+// Package gcp runs each runner on a Shielded Compute Engine instance of its own,
+// with no external address.
+//
+// Instances carry the names, labels and metadata that SuperPlane's own manager
+// gives them, so either manager adopts the other's.
+package gcp
+
+import (
+	"context"
+	"maps"
+	"net/http"
+
+	"cloud.google.com/go/auth"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+	"github.com/superplanehq/fleet-manager/provider/internal/placement"
+)
+
+const name = "gcp"
+
+// Options says how to reach Compute Engine. The zero value uses Application
+// Default Credentials and the public endpoint.
+type Options struct {
+	// Credentials replace Application Default Credentials.
+	Credentials *auth.Credentials
+	// Endpoint replaces "https://compute.googleapis.com".
+	Endpoint string
+	// HTTPClient carries the calls. The credentials are added to a copy of it.
+	HTTPClient *http.Client
+}
+
+// Provider makes the instances of one fleet. It is also a [provider.Describer],
+// [provider.Checker], [provider.ConsoleReader] and [provider.QuotaReader].
+type Provider struct {
+	config Config
+	api    *api
+	placer *placement.Placer
+	ledger ledger
+}
+
+// New completes c, loads the credentials and returns a provider. It makes no
+// call to Compute Engine.
+func New(ctx context.Context, c Config, o Options) (*Provider, error) {
+	return open(ctx, c, o, new(cloud.Lazy[*api]))
+}
+
+// Factory makes the "gcp" block available to config files. Its providers share
+// one set of credentials and connections.
+func Factory(o Options) provider.Factory {
+	shared := new(cloud.Lazy[*api])
+	return provider.Factory{
+		Name:      name,
+		NewConfig: func() provider.Config { return new(Config) },
+		Open: func(ctx context.Context, block provider.Config) (provider.Provider, error) {
+			c, err := cloud.As[*Config](block)
+			if err != nil {
+				return nil, err
+			}
+			p, err := open(ctx, *c, o, shared)
+			if err != nil {
+				return nil, err
+			}
+			return p, nil
+		},
+		Permissions: permissions,
+	}
+}
+
+func open(ctx context.Context, c Config, o Options, shared *cloud.Lazy[*api]) (*Provider, error) {
+	if err := c.Complete(provider.Fleet{Machine: c.Machine}); err != nil {
+		return nil, err
+	}
+	c.Labels = maps.Clone(c.Labels)
+	a, err := shared.Get(name, func() (*api, error) { return connect(ctx, o) })
+	if err != nil {
+		return nil, err
+	}
+	return &Provider{
+		config: c,
+		api:    a,
+		placer: placement.New(placement.Options{Zones: c.Zones, Types: c.types(), Family: cpuMetric, Spot: c.Machine.Spot}),
+	}, nil
+}
+
+// Describe implements [provider.Describer].
+func (p *Provider) Describe() provider.Info { return p.config.Describe() }

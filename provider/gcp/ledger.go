@@ -1,0 +1,100 @@
+package gcp
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// ledgerLifetime is how long an instance is remembered after the last call or
+// listing that touched it. It outlasts an operation.
+const ledgerLifetime = 15 * time.Minute
+
+// ledger is what this process knows of instances beyond what a light listing
+// says. A restart loses it, which costs only calls.
+type ledger struct {
+	mu      sync.Mutex
+	entries map[ref]entry
+	sweptAt time.Time
+}
+
+type entry struct {
+	// marks is nil until the instance's metadata is known.
+	marks *marks
+	// spot is a spot instance as it was last seen.
+	spot      *provider.Machine
+	preempted bool
+	// failedInserts goes into the request id, since a repeated id may bring back
+	// the operation that failed.
+	failedInserts int
+	// cold says why the data disk is not a clone, so that a repeat sends the same.
+	cold string
+	// deletion is the operation of our latest delete.
+	deletion string
+	touched  time.Time
+}
+
+func (l *ledger) get(r ref) entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.entries[r]
+}
+
+// update changes an entry, keeps it alive and returns it.
+func (l *ledger) update(r ref, change func(*entry)) entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.entries == nil {
+		l.entries = map[ref]entry{}
+	}
+	l.sweep()
+	e := l.entries[r]
+	change(&e)
+	e.touched = time.Now()
+	l.entries[r] = e
+	return e
+}
+
+func (l *ledger) forget(r ref) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.entries, r)
+}
+
+// saw notes a machine that exists.
+func (l *ledger) saw(r ref, m provider.Machine) entry {
+	return l.update(r, func(e *entry) {
+		e.marks = &marks{m.RunnerID, m.RunnerVersion, m.Image}
+		if m.Spot {
+			e.spot = new(m)
+		}
+	})
+}
+
+// vanished returns the spot instances that are not listed although we did not
+// delete them, and forgets the unlisted instances that we did delete.
+func (l *ledger) vanished(listed map[ref]provider.Machine) map[ref]provider.Machine {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sweep()
+	missing := map[ref]provider.Machine{}
+	for r, e := range l.entries {
+		switch _, ok := listed[r]; {
+		case ok:
+		case e.deletion != "":
+			delete(l.entries, r)
+		case e.spot != nil:
+			missing[r] = *e.spot
+		}
+	}
+	return missing
+}
+
+func (l *ledger) sweep() {
+	if time.Since(l.sweptAt) >= time.Minute {
+		l.sweptAt = time.Now()
+		maps.DeleteFunc(l.entries, func(_ ref, e entry) bool { return time.Since(e.touched) > ledgerLifetime })
+	}
+}

@@ -1,0 +1,59 @@
+package gcp
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+)
+
+// role is the file that "gcloud iam roles create --file" reads.
+type role struct {
+	Title       string   `json:"title"`
+	Description string   `json:"description"`
+	Stage       string   `json:"stage"`
+	Permissions []string `json:"includedPermissions"`
+}
+
+func permissions(managerID string, configs []provider.Config) ([]byte, error) {
+	needed := []string{
+		"compute.disks.create",
+		"compute.disks.setLabels",
+		"compute.images.useReadOnly",
+		"compute.instances.create",
+		"compute.instances.delete",
+		"compute.instances.get",
+		"compute.instances.getSerialPortOutput",
+		"compute.instances.list",
+		"compute.instances.setLabels",
+		"compute.instances.setMetadata",
+		"compute.subnetworks.use",
+		"compute.zoneOperations.get",
+	}
+	for _, block := range configs {
+		c, err := cloud.As[*Config](block)
+		if err != nil {
+			return nil, err
+		}
+		if len(c.NetworkTags) > 0 {
+			needed = append(needed, "compute.instances.setTags")
+		}
+		if c.ServiceAccountEmail != "" {
+			needed = append(needed, "compute.instances.setServiceAccount", "iam.serviceAccounts.actAs")
+		}
+		if c.Machine.Spot {
+			needed = append(needed, "compute.zoneOperations.list")
+		}
+		if c.snapshot() != "" {
+			needed = append(needed, "compute.snapshots.useReadOnly")
+		}
+	}
+	slices.Sort(needed)
+	return json.MarshalIndent(role{
+		Title:       "SuperPlane Fleet Manager",
+		Description: "Runs the runner instances of manager " + managerID + ".",
+		Stage:       "GA",
+		Permissions: slices.Compact(needed),
+	}, "", "  ")
+}

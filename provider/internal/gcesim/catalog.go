@@ -1,0 +1,105 @@
+package gcesim
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var machineType = regexp.MustCompile(`^(e2|n1|n2|n2d|c3|t2a)-(?:standard|highmem|highcpu)-(\d+)(?:-lssd)?$`)
+
+// cpus returns the vCPUs of a machine type, or 0 if the zone does not offer it.
+// ZoneC has no Arm machines.
+func cpus(zone, name string) int {
+	m := machineType.FindStringSubmatch(name)
+	if m == nil || m[1] == "t2a" && zone == ZoneC {
+		return 0
+	}
+	n, _ := strconv.Atoi(m[2])
+	return n
+}
+
+// metric names the quota that an instance counts against. Spot instances use
+// their family's unless the project has a spot quota.
+func (s *Server) metric(in *Instance) string {
+	switch family, _, _ := strings.Cut(in.TypeName(), "-"); {
+	case in.Spot() && s.opts.Quotas["PREEMPTIBLE_CPUS"] > 0:
+		return "PREEMPTIBLE_CPUS"
+	case family == "e2" || family == "n1":
+		return "CPUS"
+	default:
+		return strings.ToUpper(family) + "_CPUS"
+	}
+}
+
+func (s *Server) usage(metric string) int {
+	used := 0
+	for _, in := range s.instances {
+		if in.Status == "RUNNING" && s.metric(in) == metric {
+			used += cpus(in.ZoneName(), in.TypeName())
+		}
+	}
+	return used
+}
+
+func (s *Server) getRegion(request) reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	quotas := []object{}
+	for metric, limit := range s.opts.Quotas {
+		quotas = append(quotas, object{"metric": metric, "limit": limit, "usage": s.usage(metric)})
+	}
+	return ok(object{"name": Region, "quotas": quotas})
+}
+
+func getZone(r request) reply { return ok(object{"name": r.zone(), "status": "UP"}) }
+
+func getMachineType(r request) reply {
+	n := cpus(r.zone(), r.name())
+	if n == 0 {
+		return r.notFound()
+	}
+	architecture := "X86_64"
+	if strings.HasPrefix(r.name(), "t2a-") {
+		architecture = "ARM64"
+	}
+	return ok(object{"name": r.name(), "guestCpus": n, "architecture": architecture})
+}
+
+// imageArchitecture is empty for an image that does not exist.
+func imageArchitecture(link string) string {
+	switch name := lastPart(link); {
+	case strings.HasPrefix(name, "runner-amd64"):
+		return "X86_64"
+	case strings.HasPrefix(name, "runner-arm64"):
+		return "ARM64"
+	}
+	return ""
+}
+
+// getImage describes a 20 GB image, which lacks UEFI if its name ends in "-bios".
+func getImage(r request) reply {
+	architecture := imageArchitecture(r.name())
+	if architecture == "" {
+		return r.notFound()
+	}
+	image := object{"name": r.name(), "status": "READY", "architecture": architecture, "diskSizeGb": "20"}
+	if !strings.HasSuffix(r.name(), "-bios") {
+		image["guestOsFeatures"] = []object{{"type": "UEFI_COMPATIBLE"}}
+	}
+	return ok(image)
+}
+
+func getSubnetwork(r request) reply {
+	if r.name() != lastPart(Subnetwork) {
+		return r.notFound()
+	}
+	return ok(object{"name": r.name(), "ipCidrRange": "10.8.0.0/20"})
+}
+
+func getSnapshot(r request) reply {
+	if r.name() != lastPart(Snapshot) {
+		return r.notFound()
+	}
+	return ok(object{"name": r.name(), "status": "READY", "diskSizeGb": "50"})
+}

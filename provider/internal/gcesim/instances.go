@@ -1,0 +1,187 @@
+package gcesim
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+var (
+	validName       = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	validLabelKey   = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,62}$`)
+	validLabelValue = regexp.MustCompile(`^[a-z0-9_-]{0,63}$`)
+)
+
+func (s *Server) insert(r request) reply {
+	in := &Instance{}
+	decoder := json.NewDecoder(bytes.NewReader(r.body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(in); err != nil {
+		return invalid("resource", err.Error())
+	}
+	in.place(r.zone())
+	sent := *in
+	out, started := s.admit(r, in)
+	if started && s.opts.OnAccept != nil {
+		s.opts.OnAccept(sent)
+	}
+	return out
+}
+
+func (s *Server) admit(r request, in *Instance) (out reply, started bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inserts = append(s.inserts, *in)
+	if s.throttled() {
+		return failure(http.StatusForbidden, "rateLimitExceeded", "Rate Limit Exceeded"), false
+	}
+	requestID := r.FormValue("requestId")
+	if id, err := uuid.Parse(requestID); requestID != "" && (err != nil || id == uuid.Nil) {
+		return invalid("requestId", requestID), false
+	}
+	// A repeated id gets its first operation, even one that failed.
+	if op := s.byRequestID[requestID]; op != nil && requestID != "" {
+		return ok(op.resource()), false
+	}
+	if refusal := validate(in); refusal.status != 0 {
+		return refusal, false
+	}
+	if s.instances[in.ID()] != nil {
+		return failure(http.StatusConflict, "alreadyExists", fmt.Sprintf("The resource '%s' already exists", in.ID())), false
+	}
+	in.Status = "PROVISIONING"
+	in.MachineType = linkPrefix + "projects/" + Project + "/" + in.MachineType
+	in.listedFrom = time.Now().Add(s.opts.ListLag)
+	s.instances[in.ID()] = in
+	op := s.start("insert", in, s.opts.InsertTime, func(op *operation) func() { return s.provision(r, in, op) })
+	s.byRequestID[requestID] = op
+	return ok(op.resource()), true
+}
+
+func (s *Server) throttled() bool {
+	if window := time.Now().Truncate(time.Minute); window.After(s.window) {
+		s.window, s.inWindow = window, 0
+	}
+	s.inWindow++
+	return s.opts.InsertsPerMinute > 0 && s.inWindow > s.opts.InsertsPerMinute
+}
+
+// validate returns the refusal of an insert, or the zero reply.
+func validate(in *Instance) reply {
+	zone := "zones/" + in.ZoneName()
+	switch {
+	case !validName.MatchString(in.Name):
+		return invalid("resource.name", in.Name)
+	case in.MachineType != zone+"/machineTypes/"+in.TypeName() || cpus(in.ZoneName(), in.TypeName()) == 0:
+		return failure(http.StatusBadRequest, "invalid", fmt.Sprintf(
+			"Invalid value for field 'resource.machineType': '%s'. Machine type with name '%s' does not exist in zone '%s'.",
+			in.MachineType, in.TypeName(), in.ZoneName()))
+	case len(in.Labels) > 64:
+		return invalid("resource.labels", "too many")
+	case len(in.Value("user-data")) > 256<<10:
+		return invalid("resource.metadata", "too large")
+	case len(in.NetworkInterfaces) != 1 || len(in.Disks) == 0 || !in.Disks[0].Boot:
+		return invalid("resource", "needs a network interface and a boot disk")
+	case in.NetworkInterfaces[0].Subnetwork != Subnetwork:
+		return notFound(in.NetworkInterfaces[0].Subnetwork)
+	case imageArchitecture(in.Disks[0].Params.SourceImage) == "":
+		return notFound(in.Disks[0].Params.SourceImage)
+	}
+	for key, value := range in.Labels {
+		if !validLabelKey.MatchString(key) || !validLabelValue.MatchString(value) {
+			return invalid("resource.labels", key+"="+value)
+		}
+	}
+	for _, disk := range in.Disks {
+		if !strings.HasPrefix(disk.Params.DiskType, zone+"/diskTypes/") {
+			return invalid("resource.disks.initializeParams.diskType", disk.Params.DiskType)
+		}
+		if snapshot := disk.Params.SourceSnapshot; snapshot != "" && snapshot != Snapshot {
+			return notFound(snapshot)
+		}
+	}
+	return reply{}
+}
+
+// provision ends an insert. Capacity and quota are refused only here.
+func (s *Server) provision(r request, in *Instance, op *operation) func() {
+	metric := s.metric(in)
+	limit, limited := s.opts.Quotas[metric]
+	switch {
+	case s.failAsInjected(op, r):
+	case limited && s.usage(metric)+cpus(in.ZoneName(), in.TypeName()) > limit:
+		op.fail(http.StatusForbidden, "QUOTA_EXCEEDED",
+			fmt.Sprintf("Quota '%s' exceeded.  Limit: %d.0 in region %s.", metric, limit, Region))
+	case s.stockOut != nil && s.stockOut(*in):
+		op.fail(http.StatusServiceUnavailable, "ZONE_RESOURCE_POOL_EXHAUSTED",
+			fmt.Sprintf("The zone '%s' does not have enough resources available to fulfill the request.", in.ZoneName()))
+	default:
+		in.Status = "RUNNING"
+		return bind(s.opts.OnBoot, *in)
+	}
+	delete(s.instances, in.ID())
+	return nil
+}
+
+func (s *Server) get(r request) reply {
+	return s.with(r, func(in *Instance) reply { return ok(in) })
+}
+
+func (s *Server) delete(r request) reply {
+	return s.with(r, func(in *Instance) reply {
+		before := in.Status
+		if before == "PROVISIONING" || before == "STOPPING" {
+			return failure(http.StatusBadRequest, "resourceNotReady", fmt.Sprintf("The resource '%s' is not ready", in.ID()))
+		}
+		in.Status = "STOPPING"
+		return ok(s.start("delete", in, s.opts.DeleteTime, func(op *operation) func() {
+			if s.failAsInjected(op, r) {
+				in.Status = before
+				return nil
+			}
+			return s.remove(in)
+		}).resource())
+	})
+}
+
+func (s *Server) serialPort(r request) reply {
+	return s.with(r, func(in *Instance) reply {
+		if in.Status != "RUNNING" {
+			return failure(http.StatusBadRequest, "resourceNotReady", "The instance is not running.")
+		}
+		start, _ := strconv.Atoi(r.FormValue("start"))
+		if start < 0 {
+			start += len(in.console)
+		}
+		return ok(object{"kind": "compute#serialPortOutput", "contents": in.console[min(max(start, 0), len(in.console)):]})
+	})
+}
+
+// with answers under the lock for the instance that the request names.
+func (s *Server) with(r request, f func(*Instance) reply) reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if in := s.instances[r.id()]; in != nil {
+		return f(in)
+	}
+	return r.notFound()
+}
+
+func (s *Server) remove(in *Instance) func() {
+	delete(s.instances, in.ID())
+	return bind(s.opts.OnGone, *in)
+}
+
+func bind(callback func(Instance), in Instance) func() {
+	if callback == nil {
+		return nil
+	}
+	return func() { callback(in) }
+}

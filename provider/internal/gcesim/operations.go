@@ -1,0 +1,121 @@
+package gcesim
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// longestWait is when the wait call answers although the operation still runs.
+const longestWait = 2 * time.Minute
+
+type operation struct {
+	name, kind, zone, target string
+	began                    time.Time
+	ended                    chan struct{}
+	done                     bool
+	// code is empty unless the operation failed.
+	code, message string
+	status        int
+}
+
+func (op *operation) fail(status int, code, message string) {
+	op.status, op.code, op.message = status, code, message
+}
+
+// failAsInjected reports whether FailOperations made the operation fail.
+func (s *Server) failAsInjected(op *operation, r request) bool {
+	if len(s.doomed) == 0 {
+		return false
+	}
+	f := s.doomed[0]
+	s.doomed = s.doomed[1:]
+	if f.Echo {
+		f.Message += " " + string(r.body)
+	}
+	op.fail(f.Status, f.Code, f.Message)
+	return true
+}
+
+func (op *operation) resource() object {
+	o := object{
+		"kind": "compute#operation", "name": op.name, "operationType": op.kind,
+		"targetLink": op.target, "status": "RUNNING", "insertTime": op.began.Format(time.RFC3339Nano),
+	}
+	if op.done {
+		o["status"] = "DONE"
+	}
+	if op.code != "" {
+		o["httpErrorStatusCode"] = op.status
+		o["httpErrorMessage"] = http.StatusText(op.status)
+		o["error"] = object{"errors": []object{{"code": op.code, "message": op.message}}}
+	}
+	return o
+}
+
+// start begins an operation, with s.mu held. After d, finish runs under the
+// lock, and then the callback that it returns, if any, runs outside it.
+func (s *Server) start(kind string, in *Instance, d time.Duration, finish func(*operation) func()) *operation {
+	op := &operation{
+		name: fmt.Sprintf("operation-%08d", len(s.operations)), kind: kind,
+		zone: in.ZoneName(), target: in.Zone + "/instances/" + in.Name, began: time.Now(), ended: make(chan struct{}),
+	}
+	s.operations[op.name] = op
+	time.AfterFunc(d, func() {
+		s.mu.Lock()
+		notify := finish(op)
+		op.done = true
+		s.mu.Unlock()
+		close(op.ended)
+		if notify != nil {
+			notify()
+		}
+	})
+	return op
+}
+
+func (s *Server) getOperation(r request) reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	op := s.operations[r.name()]
+	if op == nil || op.zone != r.zone() {
+		return r.notFound()
+	}
+	return ok(op.resource())
+}
+
+func (s *Server) wait(r request) reply {
+	s.mu.Lock()
+	op := s.operations[r.name()]
+	s.mu.Unlock()
+	if op != nil {
+		select {
+		case <-op.ended:
+		case <-time.After(longestWait):
+		case <-r.Context().Done():
+		}
+	}
+	return s.getOperation(r)
+}
+
+func (s *Server) listOperations(r request) reply {
+	want, valid := parseFilter(r.FormValue("filter"))
+	if !valid {
+		return invalid("filter", r.FormValue("filter"))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(s.operations)), func(name string) bool {
+		op := s.operations[name]
+		return op.zone != r.zone() || want["operationType"] != "" && want["operationType"] != op.kind
+	})
+	list := object{"kind": "compute#operationList"}
+	var items []object
+	for _, name := range s.page(r, names, list) {
+		items = append(items, s.operations[name].resource())
+	}
+	list["items"] = items
+	return ok(list)
+}
