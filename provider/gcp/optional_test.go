@@ -1,0 +1,193 @@
+package gcp_test
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/auth"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/gcp"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloudtest"
+	"github.com/superplanehq/fleet-manager/provider/internal/gcesim"
+)
+
+var (
+	_ provider.Checker       = (*gcp.Provider)(nil)
+	_ provider.ConsoleReader = (*gcp.Provider)(nil)
+	_ provider.QuotaReader   = (*gcp.Provider)(nil)
+)
+
+func TestCheck(t *testing.T) {
+	withImage := func(link string) edit { return func(c *gcp.Config) { c.Image = link } }
+	withSubnetwork := func(link string) edit { return func(c *gcp.Config) { c.Subnetwork = link } }
+	snapshot := func(name string, gb int) edit { return dataDisk(provider.DataDisk{Snapshot: name, SizeGB: gb}) }
+	for name, tc := range map[string]struct {
+		config gcp.Config
+		forbid string
+		// want is every result that is not ok, but for the launch.
+		want []string
+		hint string
+	}{
+		"good":            {config: config(snapshot("cache", 50))},
+		"image as a URL":  {config: config(withImage("https://www.googleapis.com/compute/v1/" + gcesim.Images + "runner-amd64-1"))},
+		"missing image":   {config(withImage("global/images/typo")), "", []string{"image: failed"}, "gcp.image"},
+		"Arm image":       {config(withImage(gcesim.Images + "runner-arm64")), "", []string{"image: failed"}, "ARM64"},
+		"BIOS image":      {config(withImage(gcesim.Images + "runner-amd64-bios")), "", []string{"image: failed"}, "UEFI_COMPATIBLE"},
+		"odd image link":  {config(withImage("ubuntu")), "", []string{"image: not checked"}, "projects/PROJECT"},
+		"small boot disk": {config(func(c *gcp.Config) { c.DiskSizeGB = 10 }), "", []string{"image: failed"}, "20 GB"},
+		"forbidden image": {config(), gcesim.GetImage, []string{"image: not checked"}, "permission"},
+		"missing subnet":  {config(withSubnetwork("regions/us-central1/subnetworks/typo")), "", []string{"subnetwork: failed"}, "gcp.subnetwork"},
+		"distant subnet":  {config(withSubnetwork("regions/us-east1/subnetworks/runners")), "", []string{"subnetwork: failed"}, "us-east1"},
+		"forbidden zones": {config(zones(gcesim.ZoneA)), gcesim.GetZone, []string{"zone us-central1-a: not checked"}, "permission"},
+		"missing zone": {
+			config(zones("us-central1-z")), "", []string{"zone us-central1-z: failed", "machine type e2-standard-4: failed"}, "gcp.zones",
+		},
+		"type in some zones": {config(arm), "", []string{"machine type t2a-standard-4: warning"}, gcesim.ZoneC},
+		"type in no zone":    {config(types("z9-huge")), "", []string{"machine type z9-huge: failed"}, "no zone"},
+		"Arm type":           {config(types("t2a-standard-4")), "", []string{"machine type t2a-standard-4: failed"}, "ARM64"},
+		"missing snapshot":   {config(snapshot("gone", 50)), "", []string{"snapshot: warning"}, "start empty"},
+		"small data disk":    {config(snapshot("cache", 49)), "", []string{"snapshot: failed"}, "50 GB"},
+		"forbidden listing":  {config(), gcesim.List, []string{"credentials: failed", "settings: not checked"}, "permission"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, gcesim.Options{}, tc.config, func(t *testing.T, w *world) {
+				w.sim.Always(tc.forbid, forbidden)
+				var got []string
+				var details string
+				for _, c := range w.Check(t.Context(), owner) {
+					if c.Name == "launch" {
+						equal(t, "launch", c.Verdict, provider.VerdictNotChecked)
+					} else if c.Verdict != provider.VerdictOK {
+						got, details = append(got, c.Name+": "+string(c.Verdict)), details+c.Detail
+					}
+				}
+				equal(t, "results", got, tc.want)
+				if !strings.Contains(details, tc.hint) {
+					t.Errorf("Details %q lack %q", details, tc.hint)
+				}
+				equal(t, "writes", w.sim.Calls()[gcesim.Insert]+w.sim.Calls()[gcesim.Delete], 0)
+			})
+		})
+	}
+}
+
+func TestConsole(t *testing.T) {
+	simulate(t, gcesim.Options{}, config(), func(t *testing.T, w *world) {
+		const jwt = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJydW5uZXIifQ.c2lnbmF0dXJl"
+		m := w.create(request())
+		w.sim.Print(m.ID, strings.Repeat("booting\n", 20_000)+"token "+jwt+"\ndownload failed\n")
+		text, err := w.Console(t.Context(), m)
+		if err != nil || len(text) != 64<<10 || !strings.HasSuffix(text, "token [redacted]\ndownload failed\n") {
+			t.Errorf("Console = %d bytes, %v; want the last 64 KiB, redacted", len(text), err)
+		}
+
+		w.sim.Inject(gcesim.Console, forbidden)
+		_, err = w.Console(t.Context(), m)
+		equal(t, "forbidden is unsupported", errors.Is(err, errors.ErrUnsupported), true)
+
+		w.sim.SetStatus(m.ID, "TERMINATED")
+		_, err = w.Console(t.Context(), m)
+		wantError(t, err, nil, "boot.holdOnFailure")
+	})
+}
+
+func TestQuotas(t *testing.T) {
+	for _, spotLimit := range []int{0, 64} {
+		limits := map[string]int{"CPUS": 24, "N2_CPUS": 100, "C3_CPUS": 8, "PREEMPTIBLE_CPUS": spotLimit}
+		simulate(t, gcesim.Options{Quotas: limits}, config(spot, types("n2-standard-4", "n2-highmem-8", "e2-standard-2")), func(t *testing.T, w *world) {
+			req := request()
+			req.OnDemand = true
+			w.create(req)
+			want := []provider.Quota{
+				{ID: "CPUS", Name: "CPUS in us-central1", Limit: 24, Used: new(0), PerMachine: 2},
+				{ID: "N2_CPUS", Name: "N2_CPUS in us-central1", Limit: 100, Used: new(4), PerMachine: 8},
+			}
+			if spotLimit > 0 {
+				want = append(want, provider.Quota{ID: "PREEMPTIBLE_CPUS", Name: "PREEMPTIBLE_CPUS in us-central1", Limit: 64, Used: new(0), PerMachine: 8})
+			}
+			got, err := w.Quotas(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			slices.SortFunc(got, func(a, b provider.Quota) int { return strings.Compare(a.ID, b.ID) })
+			equal(t, "quotas", got, want)
+
+			w.restart(config(arm, zones(gcesim.ZoneC, gcesim.ZoneA)))
+			_, err = w.Quotas(t.Context())
+			wantError(t, err, nil, "no quota for t2a-standard-4")
+			w.sim.Inject(gcesim.GetRegion, forbidden)
+			_, err = w.Quotas(t.Context())
+			wantError(t, err, provider.ErrMisconfigured, "permission")
+		})
+	}
+}
+
+func granted(t *testing.T, c gcp.Config) []string {
+	t.Helper()
+	text, err := gcp.Factory(gcp.Options{}).Permissions("prod", []provider.Config{&c, &c})
+	var role struct{ IncludedPermissions []string }
+	if err := errors.Join(err, json.Unmarshal(text, &role)); err != nil {
+		t.Fatal(err)
+	}
+	return role.IncludedPermissions
+}
+
+func TestPermissionsGrowWithTheConfig(t *testing.T) {
+	base := granted(t, config())
+	for extra, c := range map[string]gcp.Config{
+		"compute.zoneOperations.list":                                   config(spot),
+		"compute.instances.setTags":                                     config(func(c *gcp.Config) { c.NetworkTags = []string{"ci"} }),
+		"compute.snapshots.useReadOnly":                                 config(dataDisk(provider.DataDisk{SizeGB: 50, Snapshot: "cache"})),
+		"compute.instances.setServiceAccount iam.serviceAccounts.actAs": config(func(c *gcp.Config) { c.ServiceAccountEmail = "a@p.example" }),
+	} {
+		added := slices.DeleteFunc(granted(t, c), func(p string) bool { return slices.Contains(base, p) })
+		equal(t, "added permissions", added, strings.Fields(extra))
+	}
+}
+
+func TestPermissionsCoverEveryCallOfARunningManager(t *testing.T) {
+	for _, c := range []gcp.Config{config(), config(spot)} {
+		simulate(t, gcesim.Options{}, c, func(t *testing.T, w *world) {
+			m := w.create(request())
+			_, _ = w.Console(t.Context(), m)
+			w.sim.SetStatus(m.ID, "TERMINATED")
+			w.list()
+			w.sim.Inject(gcesim.Delete, cloudtest.Fault{Status: 400, Code: "resourceNotReady"})
+			for range 3 {
+				_ = w.Delete(t.Context(), m)
+			}
+			time.Sleep(time.Minute)
+			equal(t, "machines", w.list(), nil)
+			for action := range w.sim.Calls() {
+				if action != gcesim.Wait && !slices.Contains(granted(t, c), "compute."+action) {
+					t.Errorf("The role lacks compute.%s", action)
+				}
+			}
+		})
+	}
+}
+
+func TestFactorySharesCredentials(t *testing.T) {
+	o, fetched := direct(gcesim.New(gcesim.Options{})), 0
+	o.Credentials = credentialsFrom(func() (*auth.Token, error) { fetched++; return goodToken() })
+	factory := gcp.Factory(o)
+	for range 3 {
+		p, err := factory.Open(t.Context(), new(config()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := p.List(t.Context(), owner); err != nil {
+			t.Fatal(err)
+		}
+	}
+	equal(t, "tokens fetched", fetched, 1)
+
+	if p, err := factory.Open(t.Context(), factory.NewConfig()); p != nil || err == nil {
+		t.Errorf("Open of an empty config = %v, %v; want only an error", p, err)
+	}
+}
