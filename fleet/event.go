@@ -70,6 +70,8 @@ const (
 	ReasonTaskQueued   Reason = "task_queued"
 	ReasonWarmCapacity Reason = "warm_capacity"
 	ReasonCanary       Reason = "canary"
+	// ReasonAdopted marks a runner that an earlier process launched.
+	ReasonAdopted Reason = "adopted"
 )
 
 // The reasons to retire a runner or delete a machine in the ordinary course.

@@ -8,7 +8,7 @@ import (
 )
 
 // Slot is leave to make one create call. The first of its methods to be called
-// frees it; later calls do nothing.
+// frees it.
 type Slot struct {
 	lane   *Lane
 	number uint64
@@ -20,8 +20,15 @@ type Slot struct {
 // A trickle of launches proves nothing about a burst.
 func (s *Slot) Accepted() { s.free((*Pacer).raise) }
 
-// Throttled frees the slot and slows down.
-func (s *Slot) Throttled() { s.free((*Pacer).lower) }
+// Throttled frees the slot and slows down. It slows down even after Accepted,
+// since a cloud can throttle inside an operation.
+func (s *Slot) Throttled() {
+	p := s.lane.pacer
+	p.mu.Lock()
+	p.lower(s)
+	p.mu.Unlock()
+	s.Release()
+}
 
 // Release frees the slot and learns nothing.
 func (s *Slot) Release() { s.free(func(*Pacer, *Slot) {}) }

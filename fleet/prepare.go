@@ -1,0 +1,87 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/release"
+)
+
+// prepareTimeout is long enough for the pull of a large image.
+const prepareTimeout = time.Hour
+
+var (
+	errNotRead  = errors.New("the fleet has not been read from the server yet")
+	errDisabled = errors.New("the fleet is disabled on the server")
+	errPaused   = errors.New("the fleet is paused")
+	errRemoved  = errors.New("the fleet has been removed, and is only being cleaned up")
+	errRelease  = errors.New("the runner release is unavailable")
+)
+
+// obstacle says why the fleet may launch nothing at all, if so.
+func (k *keeper) obstacle() error {
+	spec, arch := k.view.row.Spec, string(k.info.Architecture)
+	switch {
+	case k.leaving:
+		return errRemoved
+	case k.disabled():
+		return errDisabled
+	case k.spec.Policy.Paused:
+		return errPaused
+	case !k.view.rowRead.happened():
+		return errNotRead
+	case arch != "" && !(sameWord(spec.OperatingSystem, "linux") && sameWord(spec.Architecture, arch)):
+		return fmt.Errorf("%w: the server's fleet is %s/%s but the provider launches linux/%s; change one of them",
+			provider.ErrMisconfigured, spec.OperatingSystem, spec.Architecture, arch)
+	default:
+		return nil
+	}
+}
+
+func sameWord(a, b string) bool { return strings.EqualFold(strings.TrimSpace(a), b) }
+
+// needsPreparing is true as soon as the build is known, so that the first task does
+// not wait for the release host; but an image is not pulled until it is needed.
+func (k *keeper) needsPreparing(d decision) bool {
+	_, pulls := k.spec.Provider.(provider.Preparer)
+	return !k.launches.prepared && k.obstacle() == nil && (!pulls || d.short > 0)
+}
+
+// preparer does the slow work that comes before a record, so that no token ages.
+func (k *keeper) preparer() reader {
+	resolve, version := k.resolver(), k.view.row.RunnerVersion
+	p, pulls := k.spec.Provider.(provider.Preparer)
+	return func(ctx context.Context) (func(), error) {
+		artifact, err := resolve(ctx, version)
+		if err == nil && pulls && !k.opts.DryRun {
+			_, err = call(ctx, k.calls, callKey{"provider", "Prepare"}, prepareTimeout, func(ctx context.Context) (struct{}, error) {
+				return struct{}{}, p.Prepare(ctx)
+			})
+		}
+		return func() { k.launches.artifact, k.launches.prepared = artifact, true }, err
+	}
+}
+
+type resolveFunc func(ctx context.Context, version string) (release.Artifact, error)
+
+func (k *keeper) resolver() resolveFunc {
+	if k.info.Prebuilt || k.opts.Releases == nil {
+		return func(context.Context, string) (release.Artifact, error) { return release.Artifact{}, nil }
+	}
+	onServer := release.Architecture(strings.ToLower(strings.TrimSpace(k.view.row.Spec.Architecture)))
+	arch := cmp.Or(k.info.Architecture, onServer, release.AMD64)
+	return func(ctx context.Context, version string) (release.Artifact, error) {
+		artifact, err := call(ctx, k.calls, callKey{"releases", "Resolve"}, k.opts.RequestTimeout, func(ctx context.Context) (release.Artifact, error) {
+			return k.opts.Releases.Resolve(ctx, version, arch)
+		})
+		if err != nil {
+			return artifact, fmt.Errorf("%w: %w", errRelease, err)
+		}
+		return artifact, nil
+	}
+}

@@ -1,0 +1,74 @@
+package fleet
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// arrivalMemory is the time constant of the arrival rate: long enough to
+	// average out chance, short enough to follow the morning's rise.
+	arrivalMemory = 10 * time.Minute
+	// assumedBoot stands in until a boot has been timed.
+	assumedBoot = time.Minute
+	// marginDeviations is the margin in standard deviations of Poisson arrivals.
+	marginDeviations = 1.6
+	// fewestArrivals, during one boot, is the level below which no spare pays.
+	fewestArrivals = 0.02
+)
+
+// traffic measures how tasks arrive and how long a boot takes.
+type traffic struct {
+	lastTaskAt time.Time
+	// perSecond is a moving average as of at.
+	perSecond float64
+	at        time.Time
+	boot      time.Duration
+}
+
+// arrive adds n tasks. A negative n takes back what an earlier count overstated.
+func (t *traffic) arrive(n int, now time.Time) {
+	t.perSecond = t.rate(now) + float64(n)/arrivalMemory.Seconds()
+	t.at = now
+}
+
+func (t *traffic) rate(now time.Time) float64 {
+	return t.perSecond * math.Exp(-now.Sub(t.at).Seconds()/arrivalMemory.Seconds())
+}
+
+func (t *traffic) booted(took time.Duration) {
+	if t.boot == 0 {
+		t.boot = took
+	}
+	t.boot += (took - t.boot) / 8
+}
+
+// spares is enough for the arrivals during one boot, plus a margin that grows as
+// their square root.
+func (t *traffic) spares(now time.Time) int {
+	boot := t.boot
+	if boot == 0 {
+		boot = assumedBoot
+	}
+	// A spare is replaced only once its loss has been seen, which takes a second.
+	arrivals := t.rate(now) * (boot + time.Second).Seconds()
+	if arrivals < fewestArrivals {
+		return 0
+	}
+	return int(math.Ceil(arrivals + marginDeviations*math.Sqrt(arrivals) + 0.5))
+}
+
+// capacities returns the warm and maximum capacity in force.
+func capacities(p Policy, t *traffic, now time.Time) (warm, limit int) {
+	warm, limit = p.capacitiesAt(now)
+	if p.AdaptiveWarmMax > 0 {
+		warm = max(warm, min(t.spares(now), p.AdaptiveWarmMax))
+	}
+	if p.ScaleToZeroAfter > 0 && now.Sub(t.lastTaskAt) >= p.ScaleToZeroAfter {
+		warm = 0
+	}
+	if limit > 0 {
+		warm = min(warm, limit)
+	}
+	return warm, limit
+}
