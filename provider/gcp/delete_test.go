@@ -30,7 +30,7 @@ func TestDeleteDoesNotWaitAndMayBeRepeated(t *testing.T) {
 func TestFailedDeleteOperationHidesNothing(t *testing.T) {
 	simulate(t, gcesim.Options{}, config(), func(t *testing.T, w *world) {
 		m := w.create(request())
-		w.sim.SetStatus(m.ID, "TERMINATED")
+		w.sim.PowerOff(m.ID)
 		w.sim.FailOperations(cloudtest.Fault{Status: 503, Code: "INTERNAL_ERROR", Message: "Disk is stuck."})
 		w.delete(m)
 		time.Sleep(time.Minute)

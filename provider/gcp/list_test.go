@@ -169,7 +169,7 @@ func TestOwnDeletesPowerOffsAndLagAreNoReclaims(t *testing.T) {
 		equal(t, "while the list lags", w.list(), nil)
 		time.Sleep(time.Minute)
 		w.sim.Preempt(preempted.ID)
-		w.sim.SetStatus(off.ID, "TERMINATED")
+		w.sim.PowerOff(off.ID)
 		w.delete(deleted)
 		for range 2 {
 			time.Sleep(15 * time.Second)

@@ -210,6 +210,17 @@ func wantError(t *testing.T, err, class error, text string) {
 	}
 }
 
+func calm(*gcesim.Server) {}
+
+// rough fills one zone, and spoils the first few calls of each kind.
+func rough(sim *gcesim.Server) {
+	sim.StockOut(func(in gcesim.Instance) bool { return in.ZoneName() == gcesim.ZoneA })
+	sim.Inject(gcesim.Insert, throttled, cloudtest.LostReply(), throttled)
+	sim.Inject(gcesim.Delete, cloudtest.LostReply(), throttled)
+	sim.Inject(gcesim.List, cloudtest.Fault{}, outage, throttled)
+	sim.FailOperations(cloudtest.Fault{Status: http.StatusServiceUnavailable, Code: "INTERNAL_ERROR"})
+}
+
 func TestConformance(t *testing.T) {
 	const moment = 15 * time.Millisecond
 	for name, tc := range map[string]struct {
@@ -217,17 +228,11 @@ func TestConformance(t *testing.T) {
 		config gcp.Config
 		spoil  func(*gcesim.Server)
 	}{
-		"calm": {config: config(), spoil: func(*gcesim.Server) {}},
+		"calm": {config: config(), spoil: calm},
 		"rough": {
 			sim:    gcesim.Options{InsertTime: moment, DeleteTime: moment, ListLag: 2 * moment, PageSize: 1, Quotas: map[string]int{"C3_CPUS": 0}},
 			config: config(spot, types("c3-standard-4", "n2-standard-4")),
-			spoil: func(sim *gcesim.Server) {
-				sim.StockOut(func(in gcesim.Instance) bool { return in.ZoneName() == gcesim.ZoneA })
-				sim.Inject(gcesim.Insert, throttled, cloudtest.LostReply(), throttled)
-				sim.Inject(gcesim.Delete, cloudtest.LostReply(), throttled)
-				sim.Inject(gcesim.List, cloudtest.Fault{}, outage, throttled)
-				sim.FailOperations(cloudtest.Fault{Status: http.StatusServiceUnavailable, Code: "INTERNAL_ERROR"})
-			},
+			spoil:  rough,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -238,7 +243,7 @@ func TestConformance(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				return providertest.Harness{Provider: p, PowerOff: func(m provider.Machine) { sim.SetStatus(m.ID, "TERMINATED") }}
+				return providertest.Harness{Provider: p, PowerOff: func(m provider.Machine) { sim.PowerOff(m.ID) }}
 			})
 		})
 	}

@@ -90,7 +90,7 @@ func TestConsole(t *testing.T) {
 		_, err = w.Console(t.Context(), m)
 		equal(t, "forbidden is unsupported", errors.Is(err, errors.ErrUnsupported), true)
 
-		w.sim.SetStatus(m.ID, "TERMINATED")
+		w.sim.PowerOff(m.ID)
 		_, err = w.Console(t.Context(), m)
 		wantError(t, err, nil, "boot.holdOnFailure")
 	})
@@ -155,7 +155,7 @@ func TestPermissionsCoverEveryCallOfARunningManager(t *testing.T) {
 		simulate(t, gcesim.Options{}, c, func(t *testing.T, w *world) {
 			m := w.create(request())
 			_, _ = w.Console(t.Context(), m)
-			w.sim.SetStatus(m.ID, "TERMINATED")
+			w.sim.PowerOff(m.ID)
 			w.list()
 			w.sim.Inject(gcesim.Delete, cloudtest.Fault{Status: 400, Code: "resourceNotReady"})
 			for range 3 {

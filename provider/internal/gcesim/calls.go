@@ -32,7 +32,8 @@ const (
 
 type request struct {
 	*http.Request
-	body []byte
+	body   []byte
+	filter map[string]string
 }
 
 func (r request) zone() string { return r.PathValue("zone") }
@@ -85,7 +86,7 @@ func (r reply) write(w http.ResponseWriter) {
 func (s *Server) route(action, method, path string, handle func(request) reply) {
 	serve := func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		out := dispatch(request{r, body}, handle)
+		out := dispatch(request{Request: r, body: body}, handle)
 		if action == List {
 			s.listedBytes.Add(int64(len(out.body)))
 		}
@@ -106,6 +107,10 @@ func dispatch(r request, handle func(request) reply) reply {
 		return r.notFound()
 	case r.zone() != "" && !slices.Contains(zones, r.zone()):
 		return invalid("zone", r.zone())
+	}
+	var valid bool
+	if r.filter, valid = parseFilter(r.FormValue("filter")); !valid {
+		return invalid("filter", r.FormValue("filter"))
 	}
 	out := handle(r)
 	if fields := r.FormValue("fields"); fields != "" && out.status == http.StatusOK {

@@ -48,10 +48,8 @@ type Options struct {
 	InsertsPerMinute int
 	// Quotas are the region's vCPU limits by metric, such as "N2_CPUS".
 	Quotas map[string]int
-	// OnAccept is called when an insert has started an operation.
-	OnAccept func(Instance)
-	// OnBoot is called when an instance is running, OnGone when it is deleted.
-	OnBoot, OnGone func(Instance)
+	// OnBoot is called, outside the lock, when an instance is running.
+	OnBoot func(Instance)
 }
 
 // Server is the simulated API.
@@ -140,9 +138,18 @@ func (s *Server) Add(zone string, in Instance) {
 	s.instances[in.ID()] = &in
 }
 
-// SetStatus changes an instance's status; "TERMINATED" is a power-off.
+// SetStatus changes an instance's status.
 func (s *Server) SetStatus(id, status string) {
 	s.change(id, func(in *Instance) { in.Status = status })
+}
+
+// PowerOff shuts a running instance down from inside.
+func (s *Server) PowerOff(id string) {
+	s.change(id, func(in *Instance) {
+		if in.Status == "RUNNING" {
+			in.Status = "TERMINATED"
+		}
+	})
 }
 
 // Print appends to an instance's serial console.
@@ -154,8 +161,8 @@ func (s *Server) Print(id, text string) {
 func (s *Server) Preempt(id string) {
 	s.change(id, func(in *Instance) {
 		in.Status = "STOPPING"
-		s.start("compute.instances.preempted", in, 0, func(*operation) func() { return nil })
-		s.start("delete", in, s.opts.DeleteTime, func(*operation) func() { return s.remove(in) })
+		s.start("compute.instances.preempted", in, 0, func(*operation) {})
+		s.start("delete", in, s.opts.DeleteTime, func(*operation) { delete(s.instances, in.ID()) })
 	})
 }
 

@@ -27,42 +27,37 @@ func (s *Server) insert(r request) reply {
 		return invalid("resource", err.Error())
 	}
 	in.place(r.zone())
-	sent := *in
-	out, started := s.admit(r, in)
-	if started && s.opts.OnAccept != nil {
-		s.opts.OnAccept(sent)
-	}
-	return out
+	return s.admit(r, in)
 }
 
-func (s *Server) admit(r request, in *Instance) (out reply, started bool) {
+func (s *Server) admit(r request, in *Instance) reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.inserts = append(s.inserts, *in)
 	if s.throttled() {
-		return failure(http.StatusForbidden, "rateLimitExceeded", "Rate Limit Exceeded"), false
+		return failure(http.StatusForbidden, "rateLimitExceeded", "Rate Limit Exceeded")
 	}
 	requestID := r.FormValue("requestId")
 	if id, err := uuid.Parse(requestID); requestID != "" && (err != nil || id == uuid.Nil) {
-		return invalid("requestId", requestID), false
+		return invalid("requestId", requestID)
 	}
 	// A repeated id gets its first operation, even one that failed.
 	if op := s.byRequestID[requestID]; op != nil && requestID != "" {
-		return ok(op.resource()), false
+		return ok(op.resource())
 	}
 	if refusal := validate(in); refusal.status != 0 {
-		return refusal, false
+		return refusal
 	}
 	if s.instances[in.ID()] != nil {
-		return failure(http.StatusConflict, "alreadyExists", fmt.Sprintf("The resource '%s' already exists", in.ID())), false
+		return failure(http.StatusConflict, "alreadyExists", fmt.Sprintf("The resource '%s' already exists", in.ID()))
 	}
 	in.Status = "PROVISIONING"
 	in.MachineType = linkPrefix + "projects/" + Project + "/" + in.MachineType
 	in.listedFrom = time.Now().Add(s.opts.ListLag)
 	s.instances[in.ID()] = in
-	op := s.start("insert", in, s.opts.InsertTime, func(op *operation) func() { return s.provision(r, in, op) })
+	op := s.start("insert", in, s.opts.InsertTime, func(op *operation) { s.provision(r, in, op) })
 	s.byRequestID[requestID] = op
-	return ok(op.resource()), true
+	return ok(op.resource())
 }
 
 func (s *Server) throttled() bool {
@@ -111,7 +106,7 @@ func validate(in *Instance) reply {
 }
 
 // provision ends an insert. Capacity and quota are refused only here.
-func (s *Server) provision(r request, in *Instance, op *operation) func() {
+func (s *Server) provision(r request, in *Instance, op *operation) {
 	metric := s.metric(in)
 	limit, limited := s.opts.Quotas[metric]
 	switch {
@@ -124,10 +119,10 @@ func (s *Server) provision(r request, in *Instance, op *operation) func() {
 			fmt.Sprintf("The zone '%s' does not have enough resources available to fulfill the request.", in.ZoneName()))
 	default:
 		in.Status = "RUNNING"
-		return bind(s.opts.OnBoot, *in)
+		op.booted = new(*in)
+		return
 	}
 	delete(s.instances, in.ID())
-	return nil
 }
 
 func (s *Server) get(r request) reply {
@@ -141,12 +136,12 @@ func (s *Server) delete(r request) reply {
 			return failure(http.StatusBadRequest, "resourceNotReady", fmt.Sprintf("The resource '%s' is not ready", in.ID()))
 		}
 		in.Status = "STOPPING"
-		return ok(s.start("delete", in, s.opts.DeleteTime, func(op *operation) func() {
+		return ok(s.start("delete", in, s.opts.DeleteTime, func(op *operation) {
 			if s.failAsInjected(op, r) {
 				in.Status = before
-				return nil
+			} else {
+				delete(s.instances, in.ID())
 			}
-			return s.remove(in)
 		}).resource())
 	})
 }
@@ -172,16 +167,4 @@ func (s *Server) with(r request, f func(*Instance) reply) reply {
 		return f(in)
 	}
 	return r.notFound()
-}
-
-func (s *Server) remove(in *Instance) func() {
-	delete(s.instances, in.ID())
-	return bind(s.opts.OnGone, *in)
-}
-
-func bind(callback func(Instance), in Instance) func() {
-	if callback == nil {
-		return nil
-	}
-	return func() { callback(in) }
 }

@@ -54,15 +54,11 @@ func (in *Instance) matches(want map[string]string) bool {
 }
 
 func (s *Server) list(r request) reply {
-	want, valid := parseFilter(r.FormValue("filter"))
-	if !valid {
-		return invalid("filter", r.FormValue("filter"))
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var ids []string
 	for id, in := range s.instances {
-		if in.matches(want) && !time.Now().Before(in.listedFrom) {
+		if in.matches(r.filter) && !time.Now().Before(in.listedFrom) {
 			ids = append(ids, id)
 		}
 	}

@@ -16,6 +16,7 @@ type operation struct {
 	began                    time.Time
 	ended                    chan struct{}
 	done                     bool
+	booted                   *Instance
 	// code is empty unless the operation failed.
 	code, message string
 	status        int
@@ -55,9 +56,8 @@ func (op *operation) resource() object {
 	return o
 }
 
-// start begins an operation, with s.mu held. After d, finish runs under the
-// lock, and then the callback that it returns, if any, runs outside it.
-func (s *Server) start(kind string, in *Instance, d time.Duration, finish func(*operation) func()) *operation {
+// start begins an operation, with s.mu held. After d, finish runs under the lock.
+func (s *Server) start(kind string, in *Instance, d time.Duration, finish func(*operation)) *operation {
 	op := &operation{
 		name: fmt.Sprintf("operation-%08d", len(s.operations)), kind: kind,
 		zone: in.ZoneName(), target: in.Zone + "/instances/" + in.Name, began: time.Now(), ended: make(chan struct{}),
@@ -65,12 +65,12 @@ func (s *Server) start(kind string, in *Instance, d time.Duration, finish func(*
 	s.operations[op.name] = op
 	time.AfterFunc(d, func() {
 		s.mu.Lock()
-		notify := finish(op)
+		finish(op)
 		op.done = true
 		s.mu.Unlock()
 		close(op.ended)
-		if notify != nil {
-			notify()
+		if op.booted != nil && s.opts.OnBoot != nil {
+			s.opts.OnBoot(*op.booted)
 		}
 	})
 	return op
@@ -101,15 +101,11 @@ func (s *Server) wait(r request) reply {
 }
 
 func (s *Server) listOperations(r request) reply {
-	want, valid := parseFilter(r.FormValue("filter"))
-	if !valid {
-		return invalid("filter", r.FormValue("filter"))
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(s.operations)), func(name string) bool {
 		op := s.operations[name]
-		return op.zone != r.zone() || want["operationType"] != "" && want["operationType"] != op.kind
+		return op.zone != r.zone() || r.filter["operationType"] != "" && r.filter["operationType"] != op.kind
 	})
 	list := object{"kind": "compute#operationList"}
 	var items []object
