@@ -1,0 +1,182 @@
+// Package statuspage serves a manager's state over HTTP, read-only: health
+// probes, status as JSON, and a live page that loads nothing from elsewhere. A
+// [Client] reads the same routes from another process.
+//
+// The page uses relative URLs, so it can be mounted under a prefix that ends in a
+// slash, with http.StripPrefix.
+package statuspage
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/cost"
+)
+
+//go:embed assets
+var assets embed.FS
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Source is what a Page needs of a *fleet.Manager.
+type Source interface {
+	Status() fleet.Status
+	Runners(fleetID string) []fleet.RunnerStatus
+	RecentEvents(fleetID string) []fleet.Event
+	Subscribe(ctx context.Context, buffer int) <-chan fleet.Event
+}
+
+// Options configures a Page. Every field is optional, and its functions are
+// called concurrently.
+type Options struct {
+	// Token guards every route but /healthz and /readyz. Programs send it as a
+	// bearer token. A browser asks for it as the password, with any user name.
+	Token bootstrap.Token
+	// Metrics serves /metrics, such as the handler of package telemetry.
+	Metrics http.Handler
+	// Cost serves /cost, such as (*cost.Tracker).Report.
+	Cost func(cost.Query) cost.Report
+	// Notices returns what an operator should know now, such as a rejected reload.
+	Notices func() []string
+	// Version is the program's version.
+	Version string
+	// Logger gets the HTTP server's complaints, at V(1).
+	Logger logr.Logger
+}
+
+// Page is the http.Handler for all the routes.
+type Page struct {
+	source   Source
+	opts     Options
+	routes   *http.ServeMux
+	optional []string
+	history  history
+}
+
+// New makes a Page. Its charts stay empty until Run or Serve is called.
+func New(source Source, opts Options) (*Page, error) {
+	if source == nil {
+		return nil, errors.New("statuspage: no source; pass the fleet.Manager")
+	}
+	if token := opts.Token.Reveal(); token != strings.TrimSpace(token) || strings.ContainsAny(token, "\r\n") {
+		return nil, errors.New("statuspage: the token has a line break, or space around it, which no client can send; remove that")
+	}
+	p := &Page{source: source, opts: opts, routes: http.NewServeMux()}
+	p.routes.HandleFunc("GET /healthz", p.serveHealth)
+	p.routes.HandleFunc("GET /readyz", p.serveReady)
+	p.routes.HandleFunc("GET /status", p.serveStatus)
+	p.routes.HandleFunc("GET /runners", p.serveRunners)
+	p.routes.HandleFunc("GET /events", p.serveEvents)
+	p.routes.HandleFunc("GET /history", p.serveHistory)
+	if opts.Metrics != nil {
+		p.offer("metrics", opts.Metrics.ServeHTTP)
+	}
+	if opts.Cost != nil {
+		p.offer("cost", p.serveCost)
+	}
+	p.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFileFS(w, r, assets, "assets/index.html")
+	})
+	p.routes.Handle("GET /assets/{file}", http.FileServerFS(assets))
+	return p, nil
+}
+
+func (p *Page) offer(route string, serve http.HandlerFunc) {
+	p.routes.Handle("GET /"+route, serve)
+	p.optional = append(p.optional, route)
+}
+
+// ServeHTTP answers one request.
+func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentSecurityPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cache-Control", "no-store")
+	if r.URL.Path != "/healthz" && r.URL.Path != "/readyz" && !p.authorized(r) {
+		header.Add("WWW-Authenticate", `Basic realm="Fleet Manager", charset="UTF-8"`)
+		header.Add("WWW-Authenticate", `Bearer realm="Fleet Manager"`)
+		http.Error(w, "Send the status token as a bearer token or, in a browser, as the password with any user name.", http.StatusUnauthorized)
+		return
+	}
+	p.routes.ServeHTTP(w, r)
+}
+
+func (p *Page) authorized(r *http.Request) bool {
+	if p.opts.Token == "" {
+		return true
+	}
+	_, given, _ := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		given = strings.TrimSpace(token)
+	}
+	// Hashes are of one length, so the time taken tells nothing of the token's.
+	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(p.opts.Token.Reveal()))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+// Run records the charts' history, and the events that belong to no fleet, until
+// ctx ends. It returns nil. Use it when the Page is part of another server.
+func (p *Page) Run(ctx context.Context) error {
+	events := p.source.Subscribe(ctx, 256)
+	tick := time.NewTicker(sampleEvery)
+	defer tick.Stop()
+	p.history.sample(time.Now(), p.source.Status())
+	for {
+		select {
+		case <-tick.C:
+			p.history.sample(time.Now(), p.source.Status())
+		case e, open := <-events:
+			if !open {
+				return nil
+			}
+			p.history.keep(e)
+		}
+	}
+}
+
+// Serve is Run with an HTTP server on listener, which it closes. It returns nil
+// within a second of the end of ctx, or the listener's error sooner.
+func (p *Page) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler:           p,
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       10 * time.Second,
+		WriteTimeout:      30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(p.opts.Logger.V(1)), slog.LevelInfo),
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return fmt.Errorf("serve status on %s: %w", listener.Addr(), err)
+		}
+		return nil
+	})
+	group.Go(func() error {
+		err := p.Run(ctx)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			_ = server.Close() // Only stragglers' connections are left to close.
+		}
+		return err
+	})
+	return group.Wait()
+}
