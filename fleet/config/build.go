@@ -1,0 +1,203 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/superplanehq/fleet-manager/fleet/internal/document"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// file is the top level of a config file as it is written.
+type file struct {
+	Config
+	legacy
+	Defaults   *document.Node   `json:"defaults"`
+	FleetNodes []*document.Node `json:"fleets"`
+}
+
+// builder makes one Config from a source.
+type builder struct {
+	*document.Decoder
+	source *source
+	file   file
+}
+
+func (s *source) decode() *builder {
+	b := &builder{Decoder: document.NewDecoder(), source: s}
+	b.Hints = hints()
+	b.Decode(s.root, "", document.Target{Struct: &b.file})
+	return b
+}
+
+func (s *source) build(overrides []override) (*Config, error) {
+	b := s.decode()
+	if s.root.Kind == document.List || s.root.Kind == document.Scalar {
+		return nil, failure(s.name, b.Decoder)
+	}
+	c := b.file.Config
+	c.source, c.overrides = s, overrides
+	b.completeManager(&c)
+	b.buildFleets(&c)
+	b.completeReleaseURL(&c)
+	b.completeLimits(&c)
+	b.completePlans(&c)
+	if found := append(problems(b.Problems()), s.mistakes...); len(found) > 0 {
+		return nil, &Error{Source: s.name, Problems: found}
+	}
+	c.Warnings = append(problems(b.Warnings()), s.warnings...)
+	return &c, nil
+}
+
+func (b *builder) buildFleets(c *Config) {
+	if len(b.file.FleetNodes) == 0 {
+		b.Errorf("fleets", "is required: list at least one fleet")
+	}
+	if !b.file.Defaults.FitsRepeated(len(b.file.FleetNodes)) {
+		b.Errorf("defaults", "too large to repeat for %d fleets", len(b.file.FleetNodes))
+		return
+	}
+	// Decoded alone first, so that a mistake in it is reported once, under its name.
+	b.Decode(b.file.Defaults, "defaults", b.newTarget(&Fleet{}))
+	if b.Has("defaults.id") {
+		b.Errorf("defaults.id", "cannot be shared: give each fleet its own")
+	}
+	firstUse := map[string]string{}
+	for i := range b.file.FleetNodes {
+		if b.Full() {
+			return
+		}
+		f, path := b.buildFleet(c, i), fleetPath(i)
+		if other, taken := firstUse[f.ID]; taken && f.ID != "" {
+			b.Errorf(path+".id", "is also the id of %s, on line %d: give each fleet its own", other, b.Line(other+".id"))
+		} else {
+			firstUse[f.ID] = path
+		}
+		c.Fleets = append(c.Fleets, f)
+	}
+}
+
+func fleetPath(i int) string { return document.Index("fleets", i) }
+
+// newTarget returns the keys of f, and an empty block for each provider.
+func (b *builder) newTarget(f *Fleet) document.Target {
+	t := document.Target{Struct: f}
+	for _, factory := range b.source.options.Providers {
+		t.Blocks = append(t.Blocks, document.Block{Key: factory.Name, Value: factory.NewConfig()})
+	}
+	return t
+}
+
+// decodeFleet lays the i-th fleet over the defaults.
+func (b *builder) decodeFleet(f *Fleet, i int) document.Target {
+	t, path, node := b.newTarget(f), fleetPath(i), b.file.FleetNodes[i]
+	b.applyLegacyRegion(t, path)
+	if defaults := b.file.Defaults; defaults != nil && defaults.Kind == document.Map {
+		b.Decode(defaults, path, t)
+	}
+	shared := strings.TrimSpace(f.Provider)
+	f.Provider = ""
+	b.Decode(node, path, t)
+	f.Provider = cmp.Or(strings.TrimSpace(f.Provider), b.onlyBlock(node), shared, b.onlyBlock(b.file.Defaults), "aws")
+	return t
+}
+
+// onlyBlock returns the name of the one provider that n has settings for, or "".
+func (b *builder) onlyBlock(n *document.Node) string {
+	var present, filled []string
+	for _, factory := range b.source.options.Providers {
+		if block := n.Get(factory.Name); !block.Blank() {
+			filled = append(filled, factory.Name)
+		} else if block != nil && block.Kind != document.Null {
+			present = append(present, factory.Name)
+		}
+	}
+	switch {
+	case len(filled) == 1:
+		return filled[0]
+	case len(filled) == 0 && len(present) == 1 && n.Get(present[0]).Entries == nil:
+		return present[0]
+	default:
+		return ""
+	}
+}
+
+func (b *builder) buildFleet(c *Config, i int) Fleet {
+	var f Fleet
+	t, path := b.decodeFleet(&f, i), fleetPath(i)
+	f.ID = strings.TrimSpace(f.ID)
+	for _, o := range c.overrides {
+		if o.FleetID == f.ID {
+			o.apply(b.Decoder, t, path)
+		}
+	}
+	b.require(path+".id", f.ID, "give the fleet's id on the server")
+	b.completePolicy(&f, path)
+	b.completeProvider(&f, t, path, provider.Owner{ManagerID: c.ID, FleetID: f.ID})
+	b.completeServerRow(&f, path)
+	return f
+}
+
+func (b *builder) completeProvider(f *Fleet, t document.Target, path string, owner provider.Owner) {
+	factories := b.source.options.Providers
+	at := slices.IndexFunc(factories, func(p provider.Factory) bool { return strings.EqualFold(p.Name, strings.TrimSpace(f.Provider)) })
+	if at < 0 {
+		b.Errorf(path+".provider", "missing or unknown provider: %s", document.OneOf(f.Provider, providerNames(factories)))
+		return
+	}
+	f.factory, f.Provider = factories[at], factories[at].Name
+	f.ProviderConfig = t.Blocks[at].Value.(provider.Config)
+	for _, err := range leaves(f.ProviderConfig.Complete(provider.Fleet{Owner: owner, Machine: f.MachineConfig})) {
+		mistake, ok := errors.AsType[*provider.ConfigError](err)
+		if !ok {
+			mistake = &provider.ConfigError{Key: f.Provider, Message: err.Error()}
+		}
+		key, topLevel := strings.CutPrefix(mistake.Key, "/")
+		if !topLevel {
+			key = document.Join(path, key)
+		}
+		// A missing id has been reported already.
+		if key != "id" || owner.ManagerID != "" {
+			b.Errorf(key, "%s", mistake.Message)
+		}
+	}
+}
+
+func providerNames(factories []provider.Factory) []string {
+	names := make([]string, len(factories))
+	for i, factory := range factories {
+		names[i] = factory.Name
+	}
+	return names
+}
+
+// leaves takes joined errors apart.
+func leaves(err error) []error {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return slices.DeleteFunc([]error{err}, func(e error) bool { return e == nil })
+	}
+	var all []error
+	for _, e := range joined.Unwrap() {
+		all = append(all, leaves(e)...)
+	}
+	return all
+}
+
+// completeServerRow tidies what sync-fleets sends. The server checks it.
+func (b *builder) completeServerRow(f *Fleet, path string) {
+	f.RunnerVersion = strings.TrimSpace(f.RunnerVersion)
+	if f.Spec == nil {
+		return
+	}
+	f.Spec.OperatingSystem = strings.TrimSpace(f.Spec.OperatingSystem)
+	f.Spec.Architecture = strings.TrimSpace(f.Spec.Architecture)
+	if f.ProviderConfig == nil || f.Spec.Architecture == "" {
+		return
+	}
+	if launched := string(f.ProviderConfig.Describe().Architecture); launched != "" && !strings.EqualFold(launched, f.Spec.Architecture) {
+		b.Warnf(path+".spec.architecture", "differs from the %s of %s.architecture: after sync-fleets the fleet would launch nothing", launched, f.Provider)
+	}
+}

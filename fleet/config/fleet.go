@@ -1,0 +1,80 @@
+package config
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/internal/document"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// Fleet is the config of one fleet.
+type Fleet struct {
+	ID            string              `json:"id" jsonschema:"The fleet's id on the server."`
+	Provider      string              `json:"provider,omitempty" jsonschema:"Makes the fleet's machines. Default: that of the fleet's only provider block."`
+	Labels        fleet.Labels        `json:"labels,omitempty" jsonschema:"Let limits and plans select the fleet."`
+	RunnerVersion string              `json:"runnerVersion,omitempty" jsonschema:"Version that sync-fleets sets on the server."`
+	Spec          *adminapi.FleetSpec `json:"spec,omitempty" jsonschema:"Description of the machines that sync-fleets sets on the server."`
+
+	WarmCapacity       int            `json:"warmCapacity,omitempty" jsonschema:"Number of spare runners."`
+	MaxCapacity        int            `json:"maxCapacity,omitempty" jsonschema:"Most pending, idle and busy runners together. 0 is unlimited."`
+	IdleTimeout        *time.Duration `json:"idleTimeout,omitempty" jsonschema:"How long a surplus runner is kept. Default 1m; 0s retires it at once."`
+	BootTimeout        time.Duration  `json:"bootTimeout,omitempty" jsonschema:"How long a runner may take to register. Default: until its token expires."`
+	Paused             bool           `json:"paused,omitempty" jsonschema:"Stops launches, and nothing else."`
+	MaxLaunchBatchSize int            `json:"maxLaunchBatchSize,omitempty" jsonschema:"Most launches in flight. 0 leaves that to the cloud's pace."`
+	Schedules          []Window       `json:"schedules,omitempty" jsonschema:"Windows with capacities of their own. The first that is open wins."`
+	ScaleToZeroAfter   time.Duration  `json:"scaleToZeroAfter,omitempty" jsonschema:"Drops the spares after this long without a task."`
+	AdaptiveWarm       *AdaptiveWarm  `json:"adaptiveWarm,omitempty" jsonschema:"Sizes the spares from the measured arrival rate and boot time."`
+	Rollout            fleet.Rollout  `json:"rollout,omitempty" jsonschema:"What happens to idle runners of an old version or image. Default idle."`
+	RolloutBatchSize   int            `json:"rolloutBatchSize,omitempty" jsonschema:"How many runners a rollout replaces at once. Default 5."`
+	SpotCircuitBreaker string         `json:"spotCircuitBreaker,omitempty" jsonschema:"COUNT/WINDOW_MINUTES/RECOVERY_MINUTES, or false. Default 2/15/30."`
+	// HourlyPrice is nil when it is not known.
+	HourlyPrice *float64 `json:"hourlyPrice,omitempty" jsonschema:"Price of one machine for one hour, for cost estimates."`
+
+	provider.MachineConfig
+
+	// ProviderConfig is the completed block of the fleet's provider.
+	ProviderConfig provider.Config `json:"-"`
+
+	factory provider.Factory
+	policy  fleet.Policy
+}
+
+// Window is a daily span of wall-clock time with capacities of its own.
+type Window struct {
+	Days         []string `json:"days,omitempty" jsonschema:"Days on which the window opens, such as mon or mon-fri. Default: every day."`
+	From         string   `json:"from,omitempty" jsonschema:"Time of day at which it opens, as HH:MM. Default 00:00."`
+	To           string   `json:"to,omitempty" jsonschema:"Time of day at which it closes; on the next day if not after from. Default 24:00."`
+	TimeZone     TimeZone `json:"timeZone,omitempty" jsonschema:"Time zone, such as Europe/Berlin. Default UTC."`
+	WarmCapacity *int     `json:"warmCapacity,omitempty" jsonschema:"Replaces the fleet's warmCapacity."`
+	MaxCapacity  *int     `json:"maxCapacity,omitempty" jsonschema:"Replaces the fleet's maxCapacity. 0 is unlimited."`
+}
+
+// AdaptiveWarm sizes a fleet's spares between its WarmCapacity and Max.
+type AdaptiveWarm struct {
+	Max int `json:"max" jsonschema:"Most spare runners. 0 turns adaptive sizing off."`
+}
+
+// Policy returns the fleet's policy for the reconciler.
+func (f Fleet) Policy() fleet.Policy { return f.policy }
+
+// Open makes the fleet's provider, which may load cloud credentials.
+func (f Fleet) Open(ctx context.Context) (provider.Provider, error) {
+	p, err := f.factory.Open(ctx, f.ProviderConfig)
+	if err != nil {
+		return nil, fmt.Errorf("open the %s provider: %w", f.Provider, err)
+	}
+	return p, nil
+}
+
+func (f Fleet) spec(p provider.Provider) fleet.Spec {
+	return fleet.Spec{ID: f.ID, Labels: f.Labels, Provider: p, Policy: f.policy}
+}
+
+// target returns a completed fleet's keys.
+func (f Fleet) target() document.Target {
+	return document.Target{Struct: &f, Blocks: []document.Block{{Key: f.Provider, Value: f.ProviderConfig}}}
+}

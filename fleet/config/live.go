@@ -1,0 +1,196 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/release"
+)
+
+// LiveOptions configure a Live.
+type LiveOptions struct {
+	ClientOptions
+	// Logger gets the config's warnings and each reload. It is also the manager's.
+	Logger logr.Logger
+	// DryRun is passed on to the manager, and keeps the Live from writing.
+	DryRun bool
+	// PollInterval is how often Run reads the file; 0 means 2 seconds.
+	PollInterval time.Duration
+}
+
+// FleetSetter is what a Live keeps in step. *fleet.Manager satisfies it.
+type FleetSetter interface {
+	SetFleets(fleets []fleet.Spec, limits ...fleet.Limit) error
+}
+
+// Live is a config that follows its file and its overrides while a manager runs. Its
+// methods may be called concurrently.
+type Live struct {
+	options LiveOptions
+	client  *adminapi.Client
+	current atomic.Pointer[Config]
+	status  atomic.Pointer[ReloadStatus]
+	// token is the last one that could be read. It bridges a rotation of its file.
+	token    atomic.Pointer[bootstrap.Token]
+	resolver atomic.Pointer[release.Resolver]
+
+	// mu is held throughout a change of the config, and guards what follows.
+	mu      sync.Mutex
+	manager FleetSetter
+	pool    pool
+	seen    reading
+	// stored is what the file of overrides held when it was last read or written.
+	stored []override
+}
+
+// NewLive starts from c, and logs its warnings. Make a manager from FleetOptions,
+// pass it to Attach, and then call Run beside the manager's.
+func NewLive(c *Config, o LiveOptions) (*Live, error) {
+	o.PollInterval = cmp.Or(max(o.PollInterval, 0), 2*time.Second)
+	l := &Live{options: o, seen: reading{text: string(c.source.data)}}
+	var err error
+	if l.client, err = c.client(o.ClientOptions, l.adminToken); err != nil {
+		return nil, err
+	}
+	l.current.Store(c)
+	l.status.Store(&ReloadStatus{Source: c.Source(), LoadedAt: time.Now()})
+	l.useReleasesOf(c)
+	l.logWarnings(c, nil)
+	return l, nil
+}
+
+// Config returns the config in force. Keys that need a restart keep the values that
+// the process started with.
+func (l *Live) Config() *Config { return l.current.Load() }
+
+// Client returns a client of the server that always sends the current token.
+func (l *Live) Client() *adminapi.Client { return l.client }
+
+// FleetOptions returns the options for the manager. Its Server and Releases follow
+// changes of the token and of runnerReleaseBaseUrl.
+func (l *Live) FleetOptions() fleet.Options {
+	c := l.Config()
+	return fleet.Options{
+		ManagerID:          c.ID,
+		Server:             l.client,
+		Releases:           liveReleases{l},
+		Logger:             l.options.Logger,
+		PollTimeout:        c.Reconciliation.PollTimeout,
+		PollInterval:       c.Reconciliation.Interval,
+		ErrorRetryInterval: c.Reconciliation.ErrorRetryInterval,
+		RequestTimeout:     c.HTTP.RequestTimeout,
+		DryRun:             l.options.DryRun,
+	}
+}
+
+// Attach opens the providers and gives m its fleets, now and after every change. It
+// waits two seconds at most for a provider: a fleet whose provider is not open shows
+// as misconfigured, and Run keeps trying.
+func (l *Live) Attach(ctx context.Context, m FleetSetter) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.manager = m
+	return l.enforce(ctx, l.Config(), openGrace)
+}
+
+// Run reloads the config whenever its file's content changes, and retries providers
+// that failed to open. It returns nil when ctx ends.
+func (l *Live) Run(ctx context.Context) error {
+	var retries sync.WaitGroup
+	defer retries.Wait()
+	retrying := map[*slot]bool{}
+	ticker := time.NewTicker(l.options.PollInterval)
+	defer ticker.Stop()
+	for {
+		l.mu.Lock()
+		l.poll(ctx)
+		unopened := map[*slot]bool{}
+		for _, s := range l.pool {
+			if s.opened.Load() == nil {
+				if unopened[s] = true; !retrying[s] {
+					retries.Go(func() { l.retry(ctx, s) })
+				}
+			}
+		}
+		retrying = unopened
+		l.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+	}
+}
+
+// retry opens a provider, unless its fleet stops using it first.
+func (l *Live) retry(ctx context.Context, s *slot) {
+	for pause, wanted := time.Second, true; wanted; pause = min(2*pause, openTimeout) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		opened := s.open(ctx, openTimeout)
+		l.mu.Lock()
+		wanted = l.pool[s.fleet.ID] == s && !opened
+		if opened {
+			if err := l.enforce(ctx, l.Config(), openGrace); err != nil {
+				l.options.Logger.Error(err, "Could not put an opened provider to use", "fleet_id", s.fleet.ID)
+			}
+		}
+		l.mu.Unlock()
+	}
+}
+
+// enforce makes c the config in force, unless the manager refuses it.
+func (l *Live) enforce(ctx context.Context, c *Config, patience time.Duration) error {
+	old := l.Config()
+	// First, since a new fleet may launch as soon as the manager has it.
+	if c.RunnerReleaseBaseURL != old.RunnerReleaseBaseURL {
+		l.useReleasesOf(c)
+	}
+	if l.manager != nil {
+		next := l.pool.next(ctx, c, patience)
+		if err := l.manager.SetFleets(next.specs(c), c.FleetLimits()...); err != nil {
+			l.useReleasesOf(old)
+			return err
+		}
+		l.pool = next
+	}
+	l.current.Store(c)
+	return nil
+}
+
+func (l *Live) adminToken() (bootstrap.Token, error) {
+	token, err := l.Config().AdminToken()
+	if err == nil {
+		l.token.Store(&token)
+	} else if last := l.token.Load(); last != nil {
+		return *last, nil
+	}
+	return token, err
+}
+
+func (l *Live) useReleasesOf(c *Config) {
+	// Load has refused an unusable URL if any fleet needs one.
+	resolver, _ := c.Resolver(l.options.ClientOptions)
+	l.resolver.Store(resolver)
+}
+
+type liveReleases struct{ live *Live }
+
+func (r liveReleases) Resolve(ctx context.Context, version string, arch release.Architecture) (release.Artifact, error) {
+	if resolver := r.live.resolver.Load(); resolver != nil {
+		return resolver.Resolve(ctx, version, arch)
+	}
+	return release.Artifact{}, fmt.Errorf("resolve release %s: the config has no usable runnerReleaseBaseUrl", version)
+}

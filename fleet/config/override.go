@@ -1,0 +1,210 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/internal/document"
+	"github.com/superplanehq/fleet-manager/fleet/internal/statefile"
+)
+
+// Variable is a new value for one of a fleet's keys.
+type Variable struct {
+	// Key is a path from the fleet, such as "warmCapacity" or "aws.ami".
+	Key string `json:"key"`
+	// Value is JSON. Null removes the key's value.
+	Value json.RawMessage `json:"value"`
+}
+
+// Change is a key's effective value before and after, with secrets redacted.
+type Change struct {
+	Key    string          `json:"key"`
+	Before json.RawMessage `json:"before"`
+	After  json.RawMessage `json:"after"`
+}
+
+// Override is a value that is in force instead of the config file's. It ends when
+// it is cleared, or when someone edits that key in the file.
+type Override struct {
+	FleetID string `json:"fleetId"`
+	Key     string `json:"key"`
+	// Value has its secrets redacted.
+	Value json.RawMessage `json:"value"`
+	// Origin says who set it, such as an operation of a job.
+	Origin string    `json:"origin"`
+	SetAt  time.Time `json:"setAt"`
+}
+
+// override is an Override as it is stored. A later one hides an earlier one of the
+// same key, which is back in force if the later one is reverted.
+type override struct {
+	FleetID string `json:"fleetId"`
+	Variable
+	Origin string    `json:"origin"`
+	SetAt  time.Time `json:"setAt"`
+	// Base is the fingerprint of what the file said when the override was set.
+	Base string `json:"base"`
+}
+
+type overrideList struct {
+	Overrides []override `json:"overrides"`
+}
+
+func overrideFile(stateDir string) statefile.File[overrideList] {
+	return statefile.File[overrideList]{Path: filepath.Join(stateDir, "overrides.json"), Kind: "overrides", Version: 1}
+}
+
+func readOverrides(stateDir string) ([]override, error) {
+	if stateDir == "" {
+		return nil, nil
+	}
+	list, err := overrideFile(stateDir).Read()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return list.Overrides, err
+}
+
+func (o override) sameKey(other override) bool {
+	return o.FleetID == other.FleetID && o.Key == other.Key
+}
+
+func (o override) apply(d *document.Decoder, t document.Target, path string) {
+	setting, found := d.Find(t, path, o.Key)
+	value := document.NewDecoder().Parse(o.Value, document.JSON)
+	if value == nil {
+		d.Errorf(document.Join(path, o.Key), "the new value is not JSON")
+	} else if found {
+		d.Set(setting, path, value.Unplaced())
+	}
+}
+
+// Overrides returns the overrides in force, oldest first.
+func (c *Config) Overrides() []Override {
+	var out []Override
+	for i, o := range c.overrides {
+		if !slices.ContainsFunc(c.overrides[i+1:], o.sameKey) {
+			out = append(out, Override{o.FleetID, o.Key, c.valueOf(o.FleetID, o.Key), o.Origin, o.SetAt})
+		}
+	}
+	return out
+}
+
+func (c *Config) valueOf(fleetID, key string) json.RawMessage {
+	f, _ := c.Fleet(fleetID)
+	if setting, ok := document.NewDecoder().Find(f.target(), "", key); ok {
+		return setting.JSON()
+	}
+	return json.RawMessage("null")
+}
+
+// With returns the config as it would be with some of a fleet's values changed, and
+// each value before and after. The result is checked as a file is. Nothing is stored.
+func (c *Config) With(fleetID string, variables []Variable) (*Config, []Change, error) {
+	return c.with(fleetID, "", variables)
+}
+
+func (c *Config) with(fleetID, origin string, variables []Variable) (*Config, []Change, error) {
+	i := c.indexOf(fleetID)
+	if i < 0 {
+		return nil, nil, fmt.Errorf("%w %q", fleet.ErrUnknownFleet, fleetID)
+	}
+	b := c.source.decode()
+	written := b.decodeFleet(&Fleet{}, i)
+	list, changes := slices.Clone(c.overrides), make([]Change, len(variables))
+	for n, v := range variables {
+		setting, ok := b.Find(written, fleetPath(i), v.Key)
+		if !ok {
+			continue
+		}
+		if setting.Key == "id" {
+			b.Errorf(fleetPath(i)+".id", "cannot be changed: another id is another fleet")
+		}
+		changes[n] = Change{Key: setting.Key, Before: c.valueOf(fleetID, setting.Key)}
+		list = push(list, override{fleetID, Variable{setting.Key, v.Value}, origin, time.Now().UTC(), b.fingerprint(i, setting)})
+	}
+	next, err := c.source.build(list)
+	if mistakes := failure("", b.Decoder); mistakes != nil || err != nil {
+		return nil, nil, relative(fleetPath(i), mistakes, err)
+	}
+	for n := range changes {
+		changes[n].After = next.valueOf(fleetID, changes[n].Key)
+	}
+	return next, changes, nil
+}
+
+// push adds o, and keeps of the earlier overrides of its key only the one that a
+// revert would bring back.
+func push(list []override, o override) []override {
+	list = slices.DeleteFunc(list, func(old override) bool { return o.sameKey(old) && o.Origin != "" && old.Origin == o.Origin })
+	var kept []override
+	for i, old := range list {
+		if !o.sameKey(old) || !slices.ContainsFunc(list[i+1:], o.sameKey) {
+			kept = append(kept, old)
+		}
+	}
+	return append(kept, o)
+}
+
+// fingerprint covers both the value that the file gives a key, and whether it does.
+func (b *builder) fingerprint(i int, s document.Setting) string {
+	if !b.Has(document.Join(fleetPath(i), s.Key)) {
+		return "unset"
+	}
+	return s.Fingerprint()
+}
+
+// withStored applies to a config that has no overrides those of the stored ones that
+// still stand, and says of each other one why it has yielded.
+func (c *Config) withStored(stored []override) (*Config, []string) {
+	if len(stored) == 0 {
+		return c, nil
+	}
+	var standing []override
+	b := c.source.decode()
+	for _, o := range stored {
+		if i := c.indexOf(o.FleetID); i >= 0 {
+			if setting, ok := b.Find(b.decodeFleet(&Fleet{}, i), "", o.Key); ok && b.fingerprint(i, setting) == o.Base {
+				standing = append(standing, o)
+			}
+		}
+	}
+	next, err := c.source.build(standing)
+	if err != nil {
+		next = c
+		for _, f := range c.Fleets {
+			next = next.withMost(slices.DeleteFunc(slices.Clone(standing), func(o override) bool { return o.FleetID != f.ID }))
+		}
+	}
+	var yielded []string
+	for _, o := range stored {
+		why := "the config file has changed that key, or dropped the fleet"
+		if slices.ContainsFunc(standing, o.sameKey) {
+			why = "it conflicts with the config file"
+		}
+		if note := fmt.Sprintf("the override of %s in fleet %s has ended: %s", o.Key, o.FleetID, why); !slices.ContainsFunc(next.overrides, o.sameKey) && !slices.Contains(yielded, note) {
+			yielded = append(yielded, note)
+		}
+	}
+	return next, yielded
+}
+
+// withMost adds one fleet's overrides: all if they are valid together, else all but
+// one key's, else none.
+func (c *Config) withMost(own []override) *Config {
+	if len(own) == 0 {
+		return c
+	}
+	for _, left := range append([]override{{}}, own...) {
+		if next, err := c.source.build(slices.Concat(c.overrides, slices.DeleteFunc(slices.Clone(own), left.sameKey))); err == nil {
+			return next
+		}
+	}
+	return c
+}

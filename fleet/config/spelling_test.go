@@ -1,0 +1,157 @@
+package config_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf16"
+)
+
+const asYAML = head + `fleets:
+  - id: a
+    warmCapacity: 5
+    aws:
+      image: i
+      fast: true
+      zones: ["1", "2"]
+      tags:
+        team: "7"
+`
+
+const asJSON = `{
+	"id": "m",
+	"superplaneUrl": "https:\/\/superplane.example",
+	"installationAdminToken": "marker-token",
+	"runnerReleaseBaseUrl": "https://releases.example/runner",
+	"fleets": [
+		{"id": "a", "warmCapacity": 5, "aws": {"image": "i", "fast": true, "zones": ["1", "2"], "tags": {"team": "7"}}}
+	]
+}
+`
+
+func utf16With(text string, pack func(uint16) []byte) string {
+	var out []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		out = append(out, pack(unit)...)
+	}
+	return string(out)
+}
+
+func utf16LE(text string) string {
+	return utf16With(text, func(u uint16) []byte { return []byte{byte(u), byte(u >> 8)} })
+}
+
+func utf16BE(text string) string {
+	return utf16With(text, func(u uint16) []byte { return []byte{byte(u >> 8), byte(u)} })
+}
+
+func replacing(pairs ...string) func(string) string { return strings.NewReplacer(pairs...).Replace }
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	want := effective(t, mustParse(t, asYAML))
+	for name, save := range map[string]func(string) string{
+		"plain":               replacing(),
+		"BOM":                 func(s string) string { return "\ufeff" + s },
+		"CRLF":                replacing("\n", "\r\n"),
+		"CR":                  replacing("\n", "\r"),
+		"UTF-16 LE":           func(s string) string { return utf16LE("\ufeff" + strings.ReplaceAll(s, "\n", "\r\n")) },
+		"UTF-16 BE":           func(s string) string { return utf16BE("\ufeff" + s) },
+		"UTF-16 LE, no mark":  utf16LE,
+		"UTF-16 BE, no mark":  utf16BE,
+		"no final newline":    strings.TrimSpace,
+		"trailing space":      replacing("\n", "  \n\n"),
+		"numbers for text":    replacing(`"1"`, "1", `"2"`, "2", `"7"`, "7"),
+		"text for numbers":    replacing("5", `"5"`, "true", `"True"`),
+		"a whole float":       replacing("5", "5.0"),
+		"an exponent":         replacing("5", "0.5e1"),
+		"another letter case": replacing("superplaneUrl", "superplaneURL", "warmCapacity", "WARMCAPACITY", "aws", "AWS"),
+	} {
+		for file, text := range map[string]string{"c.yaml": asYAML, "c.json": asJSON, "json.yaml": asJSON} {
+			t.Run(name+"/"+file, func(t *testing.T) {
+				c, err := load(t, file, save(text))
+				must(t, err)
+				equal(t, effective(t, c), want)
+			})
+		}
+	}
+	for name, text := range map[string]string{
+		"document markers":   "%YAML 1.1\n---\n" + asYAML + "...\n",
+		"empty documents":    "---\n# Rendered by a chart\n---\n" + asYAML + "---\n# nothing\n",
+		"yes":                strings.Replace(asYAML, "true", "yes", 1),
+		"hexadecimal":        strings.Replace(asYAML, "5", "0x5", 1),
+		"nulls":              asYAML + "    maxCapacity: null\n    gcp: ~\n    labels:\n    spec:\nhttp:\nlimits: null\nstateDir: null\n",
+		"blanks as defaults": asYAML + "      size: \"\"\n    maxCapacity: \"\"\n    rollout: \"\"\n    rolloutBatchSize: 0\n",
+	} {
+		t.Run(name, func(t *testing.T) { equal(t, effective(t, mustParse(t, text)), want) })
+	}
+}
+
+func TestTextKeepsItsSpelling(t *testing.T) {
+	c := mustParse(t, withFleet(`aws: {image: 1.10, tags: {a: 0410, b: no, c: 1e3, d: 2024-01-02, e: null, f: " x ", 7: y, A: $HOME}}`))
+	equal(t, blockOf(c.Fleets[0]).Image, "1.10")
+	equal(t, blockOf(c.Fleets[0]).Tags, map[string]string{
+		"a": "0410", "b": "no", "c": "1e3", "d": "2024-01-02", "e": "", "f": " x ", "7": "y", "A": "$HOME",
+	})
+	c = mustParse(t, replacing(`"7"`, `1.10, "face": "\ud83d\ude00"`)(asJSON))
+	equal(t, blockOf(c.Fleets[0]).Tags, map[string]string{"team": "1.10", "face": "😀"})
+}
+
+func TestIntegersMeanWhatTheyDoInYAML(t *testing.T) {
+	for text, want := range map[string]int{"010": 8, `"010"`: 10, "09": 9, "1_000": 1000, "+3": 3} {
+		equal(t, mustParse(t, withFleet("aws: {image: i}, maxCapacity: "+text)).Fleets[0].MaxCapacity, want)
+	}
+}
+
+func TestAnchorsAndMergeKeys(t *testing.T) {
+	c := mustParse(t, head+`fleets:
+  - &first {id: a, warmCapacity: 1, maxCapacity: 9, aws: &block {image: i, zones: &zones [x], tags: &tags {k: v, l: w}}}
+  - <<: *first
+    ID: b
+    aws: {<<: [{image: j}, *block], zones: *zones, tags: {<<: *tags, k: own}}
+`)
+	b := c.Fleets[1]
+	equal(t, fmt.Sprint(b.ID, b.MaxCapacity, blockOf(b).Image, blockOf(b).Zones, blockOf(b).Tags), "b9j[x] map[k:own l:w]")
+	equal(t, blockOf(c.Fleets[0]).Tags["k"], "v")
+}
+
+func TestTextAfterJSONIsIgnoredWithAWarning(t *testing.T) {
+	c, err := load(t, "c.json", asJSON+"}\n")
+	must(t, err)
+	if len(c.Warnings) != 1 || c.Warnings[0].Line != 10 {
+		t.Errorf("got %v", c.Warnings)
+	}
+}
+
+func TestUnreadableFilesNameTheCause(t *testing.T) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 30; i++ {
+		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
+	}
+	for name, tc := range map[string][3]string{
+		"empty":              {"c.yaml", "\ufeff\n", "there are no settings"},
+		"only comments":      {"c.yaml", "# id: m\n", "there are no settings"},
+		"a list":             {"c.yaml", "- id: m\n", "line 1: must be a block of keys"},
+		"Latin-1":            {"c.yaml", head + "# caf\xe9\n", "line 5: not UTF-8"},
+		"tab":                {"c.yaml", head + "fleets:\n\t- id: a\n", "line 6: not valid YAML: this line is indented with a tab"},
+		"unknown alias":      {"c.yaml", head + "fleets: *all\n", "line 5: not valid YAML: this alias has no anchor"},
+		"alias in itself":    {"c.yaml", head + "fleets: &f [*f]\n", "line 5: this alias is inside its own anchor"},
+		"alias bomb":         {"c.yaml", bomb, "line 7: too large once its aliases are expanded"},
+		"placeholder":        {"c.yaml", "id: {{ .Values.id }}\n", "line 1: a key must be text"},
+		"merge of text":      {"c.yaml", "<<: x\n", "line 1: << takes an alias"},
+		"second document":    {"c.yaml", head + oneFleet + "---\nid: n\n", "line 6: a second YAML document"},
+		"deep YAML":          {"c.yaml", "a: " + strings.Repeat("[", 99) + strings.Repeat("]", 99), "line 1: nested more than"},
+		"deep JSON":          {"c.json", strings.Repeat("[", 99) + strings.Repeat("]", 99), "line 1: nested more than"},
+		"too large":          {"c.yaml", head + oneFleet + strings.Repeat("#", 4<<20), "larger than 4 MiB"},
+		"JSON comment":       {"c.json", "{\n// note\n}", "line 2: not valid JSON: JSON has no comments"},
+		"JSON comma":         {"c.json", "{\n\"id\": \"m\",\n}", "line 2: not valid JSON: remove the comma"},
+		"JSON curly quotes":  {"c.json", "{“id”: 1}", "line 1: not valid JSON: use straight double quotes"},
+		"JSON cut short":     {"c.json", asJSON[:20], "line 3: not valid JSON: it ends early"},
+		"JSON repeated key":  {"c.json", strings.Replace(asJSON, `"fleets"`, `"Id": "n", "fleets"`, 1), "line 6: id: repeated key, first set on line 2"},
+		"JSON mistake, CRLF": {"c.json", replacing("\n", "\r\n", "5", "-5")(asJSON), "line 7: fleets[0].warmCapacity: must not be negative"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := load(t, tc[0], tc[1])
+			wantProblems(t, err, tc[2])
+		})
+	}
+}

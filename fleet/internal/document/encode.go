@@ -1,0 +1,118 @@
+package document
+
+import (
+	"crypto/sha256"
+	"encoding"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const redacted = "[redacted]"
+
+// urlUser matches the user information of a URL.
+var urlUser = regexp.MustCompile(`(://)[^/?#\s]+@`)
+
+// Encode returns t as an object that Decode reads back, but for its secrets: tokens,
+// the user information of URLs, and the values of maps named "env" or "headers".
+// Blank text, empty lists and blocks, and unset durations are left out.
+func Encode(t Target) *Object { return encoder{}.object(t.fields()) }
+
+// JSON returns the setting's value as Encode shows it, or null.
+func (s Setting) JSON() json.RawMessage { return encoder{}.setting(s) }
+
+// Fingerprint changes when the setting's value does, secret or not.
+func (s Setting) Fingerprint() string {
+	sum := sha256.Sum256(encoder{reveal: true}.setting(s))
+	return hex.EncodeToString(sum[:8])
+}
+
+type encoder struct{ reveal bool }
+
+func (e encoder) setting(s Setting) json.RawMessage {
+	var out json.RawMessage
+	if s.entry == "" {
+		out = e.value(s.name, s.value)
+	} else if item := s.value.MapIndex(s.mapKey()); item.IsValid() {
+		out = e.mapItem(s.name, item)
+	}
+	if out == nil {
+		return json.RawMessage("null")
+	}
+	return out
+}
+
+func (e encoder) object(fields []field) *Object {
+	var o Object
+	for _, f := range fields {
+		if isDuration(f.value.Type()) && f.value.IsZero() {
+			continue
+		}
+		if out := e.value(f.key, f.value); !slices.Contains([]string{"", `""`, "[]", "{}"}, string(out)) {
+			o.Add(f.key, out)
+		}
+	}
+	return &o
+}
+
+func (e encoder) value(key string, v reflect.Value) json.RawMessage {
+	if v.Kind() == reflect.Pointer {
+		if v.IsNil() {
+			return nil
+		}
+		return e.value(key, v.Elem())
+	}
+	switch {
+	case isScalar(v.Type()):
+		return e.scalar(v)
+	case v.Kind() == reflect.Struct:
+		return e.object(fieldsOf(v)).JSON()
+	case v.Kind() == reflect.Map:
+		names := v.MapKeys()
+		slices.SortFunc(names, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		var o Object
+		for _, name := range names {
+			o.Add(name.String(), e.mapItem(key, v.MapIndex(name)))
+		}
+		return o.JSON()
+	default:
+		items := make([]json.RawMessage, v.Len())
+		for i := range items {
+			items[i] = e.value(key, v.Index(i))
+		}
+		return Array(items)
+	}
+}
+
+func (e encoder) mapItem(mapName string, v reflect.Value) json.RawMessage {
+	if !e.reveal && (mapName == "env" || mapName == "headers") {
+		return quote(redacted)
+	}
+	return e.value("", v)
+}
+
+func (e encoder) scalar(v reflect.Value) json.RawMessage {
+	if v.Kind() == reflect.String && (e.reveal || v.Len() == 0) {
+		return quote(v.String())
+	}
+	switch value := v.Interface().(type) {
+	case time.Duration:
+		return quote(value.String())
+	case encoding.TextMarshaler:
+		text, _ := value.MarshalText() // Text that cannot be had is shown as absent.
+		return quote(string(text))
+	}
+	if v.Kind() == reflect.String {
+		return quote(urlUser.ReplaceAllString(v.String(), "${1}redacted@"))
+	}
+	out, err := json.Marshal(v.Interface())
+	if err != nil {
+		return quote(fmt.Sprintf("(%s)", v.Type()))
+	}
+	return out
+}
