@@ -1,0 +1,116 @@
+package docker_test
+
+import (
+	"errors"
+	"math"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/docker"
+)
+
+func TestEveryKeyReachesTheEngine(t *testing.T) {
+	e := newStandIn(true)
+	opts := e.options()
+	opts.Getenv = environment(t, files{"config.json": `{"proxies": {"default": {"httpProxy": "http://proxy.test", "noProxy": "a"}}}`})
+	cfg := docker.Config{
+		Image: " " + testImage + " ", Architecture: " ARM64", RunnerAPIURL: "http://superplane:8000// ", Network: " ci ",
+		Volumes:    []string{" cache:/cache ", "", "./certs:/certs:ro", "/scratch"},
+		ExtraHosts: []string{"git:192.0.2.15", " ", "v6=[::1]", "old6:::1", "host.docker.internal:host-gateway"},
+		Init:       true, User: "1000:1000", Entrypoint: []string{" /bin/sh ", "-c", ""},
+		CPUs: 1.1, Memory: "512m", Env: bootstrap.Env{"A": "$(id)", "NO_PROXY": "b"},
+		Machine: provider.MachineConfig{Boot: bootstrap.Config{Env: bootstrap.Env{"A": "loses", "B": ""}}},
+	}
+	if _, err := mustOpen(t, cfg, opts).Create(t.Context(), request("r1")); err != nil {
+		t.Fatal(err)
+	}
+	certs, _ := filepath.Abs("certs")
+	want := container.CreateRequest{
+		Config: &container.Config{
+			Image: testImage, User: "1000:1000", Entrypoint: []string{"/bin/sh"},
+			Cmd: []string{"-c", "", "--url", "http://superplane:8000", "--registration-token", testToken},
+			Env: []string{
+				"A=$(id)", "B=", "HTTP_PROXY=http://proxy.test", "NO_PROXY=b", "RUNNER_TAGS=fleet_manager_id=prod",
+				"http_proxy=http://proxy.test", "no_proxy=a",
+			},
+			Volumes: map[string]struct{}{"/scratch": {}},
+			Labels: map[string]string{
+				"superplane.managed-runner": "true", "superplane.fleet-manager-id": "prod", "superplane.fleet-id": "linux",
+				"superplane.runner-id": "r1", "superplane.runner-version": "dev",
+			},
+		},
+		HostConfig: &container.HostConfig{
+			NetworkMode: "ci", Init: new(true), Binds: []string{"cache:/cache", certs + ":/certs:ro"},
+			ExtraHosts: []string{"git:192.0.2.15", "v6:::1", "old6:::1", "host.docker.internal:host-gateway"},
+			Resources:  container.Resources{NanoCPUs: 1_100_000_000, Memory: 512 << 20},
+		},
+	}
+	if diff := cmp.Diff(want, e.containers["superplane-runner-r1"].CreateRequest); diff != "" {
+		t.Error(diff)
+	}
+
+	first := cfg.Complete(provider.Fleet{})
+	once := cfg
+	if err := errors.Join(first, cfg.Complete(provider.Fleet{})); err != nil || !cmp.Equal(once, cfg) {
+		t.Errorf("a second Complete gave %v and changed %s", err, cmp.Diff(once, cfg))
+	}
+}
+
+func TestConfigReportsEveryMistakeByKey(t *testing.T) {
+	for want, cfg := range map[string]docker.Config{
+		"docker.image docker.architecture": {},
+		"docker.image docker.architecture docker.runnerApiUrl docker.host docker.cpus docker.memory": {
+			Image: "Not/An Image", Architecture: "x86", RunnerAPIURL: "superplane:8000", Host: "ssh://me:hunter2@build", CPUs: math.NaN(), Memory: "512",
+		},
+		"docker.volumes[1] docker.volumes[2] docker.extraHosts[0] docker.entrypoint[0] docker.memory docker.env.A=B docker.env.RUNNER_TAGS": {
+			Image: "runner", Architecture: "amd64", Volumes: []string{"", "cache", "a:b"}, ExtraHosts: []string{"git"},
+			Entrypoint: []string{" ", "x"}, Memory: "lots", Env: bootstrap.Env{"A=B": "", "RUNNER_TAGS": ""},
+		},
+		"spot nestedVirtualization dataDisk boot.holdOnFailure boot.registryMirror boot.preInstall boot.env.1": {
+			Image: "runner", Architecture: "amd64", Machine: provider.MachineConfig{
+				Spot: true, NestedVirtualization: true, DataDisk: &provider.DataDisk{},
+				Boot: bootstrap.Config{HoldOnFailure: time.Minute, RegistryMirror: "https://m.test", PreInstall: "true", Env: bootstrap.Env{"1": ""}},
+			},
+		},
+	} {
+		_, err := docker.New(t.Context(), cfg, docker.Options{})
+		var joined interface{ Unwrap() []error }
+		if !errors.As(err, &joined) {
+			t.Fatalf("got %v, want mistakes in %s", err, want)
+		}
+		var keys []string
+		for _, err := range joined.Unwrap() {
+			if mistake, ok := errors.AsType[*provider.ConfigError](err); ok {
+				keys = append(keys, mistake.Key)
+			}
+		}
+		if strings.Join(keys, " ") != want || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got\n%v\nwant mistakes in %s", err, want)
+		}
+	}
+}
+
+func TestOnlyAStoppedContainerIsDown(t *testing.T) {
+	e := newStandIn(true)
+	p := e.open(t)
+	m, err := p.Create(t.Context(), request("r1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for state, want := range map[string]provider.State{
+		"created": provider.StateStarting, "running": provider.StateRunning, "exited": provider.StateStopped, "dead": provider.StateStopped,
+		"removing": provider.StateDeleting, "paused": provider.StateUnknown, "restarting": provider.StateUnknown, "": provider.StateUnknown,
+	} {
+		e.containers[m.ID].state = state
+		if listed, err := p.List(t.Context(), owner); err != nil || len(listed) != 1 || listed[0].State != want {
+			t.Errorf("%q: got %+v, %v", state, listed, err)
+		}
+	}
+}
