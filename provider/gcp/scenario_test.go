@@ -1,0 +1,65 @@
+package gcp_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	fleetconfig "github.com/superplanehq/fleet-manager/fleet/config"
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/gcp"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloudtest"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloudtest/scenario"
+	"github.com/superplanehq/fleet-manager/provider/internal/gcesim"
+)
+
+// project opens a scenario's cloud. Existing machines are in a zone that the
+// config lacks.
+func project(o gcesim.Options, spoil func(*gcesim.Server)) scenario.Open {
+	return func(_ *testing.T, boot scenario.Boot) scenario.Cloud {
+		var sim *gcesim.Server
+		o.InsertTime, o.DeleteTime = 3*time.Second, 20*time.Second
+		o.OnBoot = func(in gcesim.Instance) {
+			boot(in.Value("user-data"), func() { sim.PowerOff(in.ID()) })
+		}
+		sim = gcesim.New(o)
+		spoil(sim)
+		return scenario.Cloud{
+			Factory: gcp.Factory(direct(sim)),
+			Block: fmt.Sprintf("{projectId: %s, zones: [%s, %s], image: %s, architecture: amd64, subnetwork: %s}",
+				gcesim.Project, gcesim.ZoneA, gcesim.ZoneB, image, gcesim.Subnetwork),
+			Plant:            func(o provider.Owner, runnerID string) { sim.Add(gcesim.ZoneC, legacyInstance(o, runnerID)) },
+			Live:             func() int { return len(sim.Instances()) },
+			SetCreateLatency: func(d time.Duration) { sim.SetLatency(gcesim.Insert, d) },
+			EchoCreates: func() {
+				sim.Always(gcesim.Insert, cloudtest.Fault{Status: http.StatusBadRequest, Code: "invalid", Echo: true})
+			},
+		}
+	}
+}
+
+func TestFromAConfigFile(t *testing.T) {
+	t.Run("calm", func(t *testing.T) { scenario.Run(t, project(gcesim.Options{}, calm)) })
+	t.Run("rough", func(t *testing.T) {
+		scenario.Run(t, project(gcesim.Options{ListLag: 5 * time.Second, PageSize: 2, InsertsPerMinute: 10}, rough))
+	})
+}
+
+func BenchmarkBurst(b *testing.B) { scenario.Burst(b, project(gcesim.Options{}, calm)) }
+
+func TestExampleConfigLoads(t *testing.T) {
+	c, err := fleetconfig.Load(fleetconfig.Options{
+		Path:      "../../examples/config/config.gcp.example.json",
+		Providers: []provider.Factory{gcp.Factory(direct(gcesim.New(gcesim.Options{})))},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "warnings", c.Warnings, nil)
+	var accounts []string
+	for _, spec := range c.Specs(t.Context()) {
+		accounts = append(accounts, provider.Describe(spec.Provider).Account)
+	}
+	equal(t, "accounts", accounts, []string{"gcp/my-project/europe-west4", "gcp/my-project/europe-west4"})
+}
