@@ -1,0 +1,169 @@
+package azure_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/azure"
+	"github.com/superplanehq/fleet-manager/provider/internal/azuresim"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloudtest"
+)
+
+func TestFailedVMIsRemovedBeforeItsNameIsUsedAgain(t *testing.T) {
+	for name, forbidden := range map[string][]string{"subscription role": nil, "group role": {azuresim.GetOperation}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, realistic, config(zones("1", "2")), func(t *testing.T, w *world) {
+				w.Forbid(forbidden...)
+				w.StockOut(azuresim.Offer{Zone: "1"})
+				equal(t, "name", w.create(1).ID, nameOf(1))
+				w.create(2)
+				w.create(3)
+				w.wantTried("D2ds_v4/1", "D2ds_v4/2", "D2ds_v4/2", "D2ds_v4/2")
+				w.wantLeft(3)
+			})
+		})
+	}
+}
+
+func TestFullRegionLeavesNothingAndRecovers(t *testing.T) {
+	inWorld(t, realistic, config(zones("1", "2")), func(t *testing.T, w *world) {
+		w.StockOut(azuresim.Offer{})
+		contains(t, w.createFails(1, provider.ErrNoCapacity).Error(), "ZonalAllocationFailed", "not enough capacity")
+		w.wantLeft(0)
+		w.Restock()
+		w.create(2)
+	})
+}
+
+func TestFailedVMThatCannotBeRemovedIsNoRefusal(t *testing.T) {
+	for name, fault := range map[string]cloudtest.Fault{"throttled": throttled, "lost reply": cloudtest.LostReply()} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, realistic, config(zones("1", "2")), func(t *testing.T, w *world) {
+				w.StockOut(azuresim.Offer{Zone: "1"})
+				w.Inject(azuresim.DeleteVM, fault)
+				_ = w.createFails(1, nil)
+				equal(t, "zone", w.create(1).Zone, "2")
+				w.wantLeft(1)
+			})
+		})
+	}
+}
+
+func TestLateFailures(t *testing.T) {
+	for name, tc := range map[string]struct {
+		failure azuresim.LateFailure
+		state   provider.State
+		class   error
+	}{
+		"slow boot":           {failure: azuresim.LateFailure{Code: "OSProvisioningTimedOut", Boots: true}, state: provider.StateRunning},
+		"refused but running": {failure: azuresim.LateFailure{Code: "AllocationFailed", Boots: true}, state: provider.StateRunning},
+		"unknown cause":       {failure: azuresim.LateFailure{Code: "InternalExecutionError"}, state: provider.StateFailed},
+		"policy":              {failure: azuresim.LateFailure{Code: "RequestDisallowedByPolicy"}, class: provider.ErrMisconfigured},
+		"no VM is left":       {failure: azuresim.LateFailure{Code: "SubnetIsFull", LeavesNothing: true}, class: provider.ErrNoCapacity},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, realistic, config(), func(t *testing.T, w *world) {
+				w.FailLate(tc.failure)
+				if tc.class != nil {
+					contains(t, w.createFails(1, tc.class).Error(), tc.failure.Code)
+					w.wantLeft(0)
+					return
+				}
+				for _, m := range []provider.Machine{w.create(1), w.list()[0]} {
+					equal(t, "state", m.State, tc.state)
+					contains(t, m.Detail, tc.failure.Code)
+				}
+				equal(t, "deletes", w.Calls()[azuresim.DeleteVM], 0)
+			})
+		})
+	}
+}
+
+func TestFallbacks(t *testing.T) {
+	several := sizes("Standard_D4ds_v4", "Standard_D2ds_v4", "Standard_D2as_v5")
+	for name, tc := range map[string]struct {
+		config azure.Config
+		spoil  func(*world)
+		tried  []string
+	}{
+		"a full size gives way to the next": {
+			config(several, zones("1", "2")), func(w *world) { w.StockOut(azuresim.Offer{Size: "Standard_D4ds_v4"}) },
+			[]string{"D4ds_v4/1", "D4ds_v4/2", "D2ds_v4/1"},
+		},
+		"a family's quota skips the family": {
+			config(several, zones("1", "2")), func(w *world) { w.SetLimit("standardDDSv4Family", 0) },
+			[]string{"D4ds_v4/1", "D2as_v5/1"},
+		},
+		"the spot quota skips the market": {
+			config(several, zones("1", "2"), spot), func(w *world) { w.SetLimit(azuresim.SpotCores, 0) },
+			[]string{"spot D4ds_v4/1", "D4ds_v4/1"},
+		},
+		"full spot gives way to on-demand": {
+			config(spot), func(w *world) { w.StockOut(azuresim.Offer{SpotOnly: true}) },
+			[]string{"spot D2ds_v4/", "D2ds_v4/"},
+		},
+		"a zone without the size is passed over": {
+			config(sizes("Standard_F2s_v2"), zones("3", "1")), func(*world) {},
+			[]string{"F2s_v2/3", "F2s_v2/1"},
+		},
+		"a misspelt size is passed over": {
+			config(sizes("Standard_D2sd_v4", "Standard_D2ds_v4")), func(*world) {},
+			[]string{"D2sd_v4/", "D2ds_v4/"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, realistic, tc.config, func(_ *testing.T, w *world) {
+				tc.spoil(w)
+				w.create(1)
+				w.wantTried(tc.tried...)
+				w.wantLeft(1)
+			})
+		})
+	}
+}
+
+func TestRegionalQuotaEndsTheLaunch(t *testing.T) {
+	inWorld(t, realistic, config(sizes("Standard_D2ds_v4", "Standard_D2as_v5"), zones("1", "2")), func(t *testing.T, w *world) {
+		w.SetLimit(azuresim.RegionalCores, 0)
+		contains(t, w.createFails(1, provider.ErrQuota).Error(), "Total Regional Cores")
+		w.wantTried("D2ds_v4/1")
+	})
+}
+
+func TestOnDemandRequestAvoidsSpot(t *testing.T) {
+	inWorld(t, realistic, config(spot), func(t *testing.T, w *world) {
+		req := request(1)
+		req.OnDemand = true
+		if m, err := w.p.Create(t.Context(), req); err != nil || m.Spot {
+			t.Errorf("got %+v, %v", m, err)
+		}
+		equal(t, "the next is spot", w.create(2).Spot, true)
+	})
+}
+
+func TestMissingSnapshotStartsColdAndWarns(t *testing.T) {
+	inWorld(t, azuresim.Options{}, config(fromSnapshot), func(t *testing.T, w *world) {
+		n := 0
+		wantDisk := func(option string) {
+			t.Helper()
+			m := w.create(n)
+			equal(t, "data disk", field(t, w.VMs()[n].Request, "properties.storageProfile.dataDisks.createOption"), any(option))
+			equal(t, "warned", m.Warning != "", option == "Empty")
+			n++
+		}
+		wantDisk("Copy")
+		w.SetResource(azuresim.SnapshotID, "")
+		wantDisk("Empty") // after a refusal, since the first look is still remembered
+		wantDisk("Empty")
+		equal(t, "creates and looks", []int{len(w.Puts()), w.Calls()[azuresim.GetResource]}, []int{4, 2})
+
+		w.SetResource(azuresim.SnapshotID, "{}")
+		time.Sleep(time.Minute)
+		wantDisk("Copy")
+
+		w.Forbid(azuresim.GetResource)
+		time.Sleep(time.Minute)
+		wantDisk("Copy")
+	})
+}

@@ -1,0 +1,179 @@
+package azure
+
+import (
+	"cmp"
+	"math"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+	"github.com/superplanehq/fleet-manager/release"
+)
+
+const (
+	providerName  = "azure"
+	defaultVMSize = "Standard_D2ds_v4"
+	maxCustomData = 65535
+)
+
+// Config is the "azure" block of a fleet.
+type Config struct {
+	SubscriptionID         string               `json:"subscriptionId" jsonschema:"Subscription that holds the resource group."`
+	ResourceGroup          string               `json:"resourceGroup" jsonschema:"Existing resource group for the VMs."`
+	Location               string               `json:"location" jsonschema:"Region, such as westeurope."`
+	ImageID                string               `json:"imageId" jsonschema:"Resource id of a Compute Gallery or managed image, or a /CommunityGalleries/ or /SharedGalleries/ id."`
+	Architecture           release.Architecture `json:"architecture" jsonschema:"amd64 or arm64."`
+	VMSize                 string               `json:"vmSize,omitempty" jsonschema:"VM size. The default for amd64 is Standard_D2ds_v4; arm64 has none."`
+	VMSizes                []string             `json:"vmSizes,omitempty" jsonschema:"VM sizes in order of preference, in place of vmSize."`
+	SubnetID               string               `json:"subnetId" jsonschema:"Resource id of the subnet."`
+	NetworkSecurityGroupID string               `json:"networkSecurityGroupId" jsonschema:"Resource id of the security group for each VM's network interface."`
+	IdentityID             string               `json:"identityId" jsonschema:"Resource id of the user-assigned identity of each VM."`
+	Zones                  []string             `json:"zones,omitempty" jsonschema:"Availability zones to spread over. None means no zone."`
+	DiskSizeGB             int                  `json:"diskSizeGb,omitempty" jsonschema:"Size of the OS disk. The default is 30."`
+	EphemeralOSDisk        bool                 `json:"ephemeralOSDisk,omitempty" jsonschema:"Keep the OS disk on the host's local storage."`
+	EphemeralPlacement     EphemeralPlacement   `json:"ephemeralPlacement,omitempty" jsonschema:"Where an ephemeral OS disk lives: CacheDisk (the default), ResourceDisk or NvmeDisk."`
+	SecurityType           SecurityType         `json:"securityType,omitempty" jsonschema:"TrustedLaunch or Standard. The default is TrustedLaunch, or Standard with nestedVirtualization."`
+	BootDiagnostics        bool                 `json:"bootDiagnostics,omitempty" jsonschema:"Keep each VM's serial console, so that a failed boot can be read."`
+	ResourceTags           map[string]string    `json:"resourceTags,omitempty" jsonschema:"Up to 44 tags for each VM and its network interface."`
+
+	// Machine holds the settings that sit beside the block in a config file.
+	Machine provider.MachineConfig `json:"-"`
+}
+
+// SecurityType is a VM's security profile.
+type SecurityType string
+
+// The security types.
+const (
+	// SecurityTrustedLaunch has Secure Boot and a virtual TPM.
+	SecurityTrustedLaunch SecurityType = "TrustedLaunch"
+	// SecurityStandard has neither, and allows nested virtualization.
+	SecurityStandard SecurityType = "Standard"
+)
+
+// EphemeralPlacement is the local disk that holds an ephemeral OS disk.
+type EphemeralPlacement string
+
+// The local disks. Which of them a VM has depends on its size.
+const (
+	PlacementCacheDisk    EphemeralPlacement = "CacheDisk"
+	PlacementResourceDisk EphemeralPlacement = "ResourceDisk"
+	PlacementNVMeDisk     EphemeralPlacement = "NvmeDisk"
+)
+
+// Complete implements [provider.Config].
+func (c *Config) Complete(f provider.Fleet) error {
+	const group = "/subscriptions/ID/resourceGroups/GROUP/providers/"
+	var p cloud.Problems
+	p.Required("azure.subscriptionId", &c.SubscriptionID, "00000000-0000-0000-0000-000000000000")
+	p.Required("azure.resourceGroup", &c.ResourceGroup, "superplane-runners")
+	p.Required("azure.location", &c.Location, "westeurope")
+	p.Required("azure.imageId", &c.ImageID, group+"Microsoft.Compute/galleries/GALLERY/images/IMAGE/versions/1.0.0")
+	p.Required("azure.subnetId", &c.SubnetID, group+"Microsoft.Network/virtualNetworks/NETWORK/subnets/SUBNET")
+	p.Required("azure.networkSecurityGroupId", &c.NetworkSecurityGroupID, group+"Microsoft.Network/networkSecurityGroups/NAME")
+	p.Required("azure.identityId", &c.IdentityID, group+"Microsoft.ManagedIdentity/userAssignedIdentities/NAME")
+	p.Architecture("azure.architecture", &c.Architecture)
+	fallback := defaultVMSize
+	if c.Architecture == release.ARM64 {
+		fallback = ""
+	}
+	p.MachineTypes("azure.vmSize", &c.VMSize, &c.VMSizes, fallback)
+	c.Zones = cloud.Clean(c.Zones)
+	p.ResourceTags("azure.resourceTags", c.ResourceTags)
+	c.Machine = p.Machine(f.Machine)
+	c.completeSecurity(&p)
+	c.completeDisks(&p)
+	p.UserData(c.bootOptions(), maxCustomData)
+	return p.Err()
+}
+
+func (c *Config) completeSecurity(p *cloud.Problems) {
+	if !c.Machine.NestedVirtualization {
+		choose(p, "azure.securityType", &c.SecurityType, SecurityTrustedLaunch, SecurityStandard)
+		return
+	}
+	if choose(p, "azure.securityType", &c.SecurityType, SecurityStandard, SecurityTrustedLaunch); c.SecurityType == SecurityTrustedLaunch {
+		p.Addf("nestedVirtualization", "does not work under Trusted Launch; set azure.securityType to Standard")
+	}
+	if c.Architecture == release.ARM64 {
+		p.Addf("nestedVirtualization", "is not available on Azure's arm64 sizes; remove it, or use an amd64 fleet")
+	}
+}
+
+func (c *Config) completeDisks(p *cloud.Problems) {
+	fits := func(key string, gb int) {
+		if gb > math.MaxInt32 {
+			p.Addf(key, "is %d, more than any disk holds; give the size in gigabytes", gb)
+		}
+	}
+	p.DiskSize("azure.diskSizeGb", &c.DiskSizeGB)
+	fits("azure.diskSizeGb", c.DiskSizeGB)
+	if c.EphemeralOSDisk || c.EphemeralPlacement != "" {
+		choose(p, "azure.ephemeralPlacement", &c.EphemeralPlacement, PlacementCacheDisk, PlacementResourceDisk, PlacementNVMeDisk)
+	}
+	if disk := c.Machine.DataDisk; disk != nil {
+		fits("dataDisk.sizeGb", disk.SizeGB)
+		if id, err := arm.ParseResourceID(disk.Snapshot); disk.Snapshot != "" &&
+			(err != nil || !strings.EqualFold(id.ResourceType.String(), "Microsoft.Compute/snapshots")) {
+			p.Addf("dataDisk.snapshot", "is %q; on Azure, set it to a resource id such as "+
+				"/subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.Compute/snapshots/NAME", disk.Snapshot)
+		}
+	}
+}
+
+// choose accepts one of the choices in any letter case. The first is the default.
+func choose[T ~string](p *cloud.Problems, key string, value *T, choices ...T) {
+	given := cmp.Or(strings.TrimSpace(string(*value)), string(choices[0]))
+	for _, choice := range choices {
+		if strings.EqualFold(given, string(choice)) {
+			*value = choice
+			return
+		}
+	}
+	p.Addf(key, "is %q; set it to one of %q", given, choices)
+}
+
+// Describe implements [provider.Describer].
+func (c *Config) Describe() provider.Info {
+	return provider.Info{
+		Name:         providerName,
+		Architecture: c.Architecture,
+		Image:        c.ImageID,
+		Location:     strings.ToLower(providerName + "/" + c.SubscriptionID + "/" + c.ResourceGroup),
+		Account:      strings.ToLower(providerName + "/" + c.SubscriptionID + "/" + c.region()),
+	}
+}
+
+// region returns the location as URLs spell it; Azure also takes "West Europe".
+func (c *Config) region() string {
+	return strings.ToLower(strings.ReplaceAll(c.Location, " ", ""))
+}
+
+func (c *Config) sizes() []string { return cloud.Types(c.VMSize, c.VMSizes) }
+
+func (c *Config) snapshot() string {
+	if c.Machine.DataDisk == nil {
+		return ""
+	}
+	return c.Machine.DataDisk.Snapshot
+}
+
+func (c *Config) bootOptions() bootstrap.Options {
+	options := bootstrap.Options{Config: c.Machine.Boot, Cloud: bootstrap.CloudAzure}
+	switch disk := c.Machine.DataDisk; {
+	case disk == nil:
+	case disk.LocalNVMe:
+		options.Disk = bootstrap.Disk{MountPath: disk.MountPath, Devices: []string{
+			"/dev/disk/azure/local/by-index/*", "/dev/disk/by-id/nvme-Microsoft_NVMe_Direct_Disk*",
+		}}
+	default:
+		// LUN 0, behind a SCSI controller and behind an NVMe one.
+		options.Disk = bootstrap.Disk{MountPath: disk.MountPath, Devices: []string{
+			"/dev/disk/azure/scsi1/lun0", "/dev/disk/azure/data/by-lun/0", "/dev/disk/by-id/nvme-MSFT_NVMe_Accelerator*_2",
+		}}
+	}
+	return options
+}

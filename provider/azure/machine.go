@@ -1,0 +1,109 @@
+package azure
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+)
+
+// status is what Azure says of a VM's state, in lower case.
+type status struct {
+	provisioning, power string
+	// failure says why provisioning failed.
+	failure fault
+	// viewed is false if the power state was not read, as opposed to not given.
+	viewed bool
+}
+
+// statusOf reads a VM's status, with the power state if it has an instance view.
+func statusOf(vm armcompute.VirtualMachine) status {
+	properties := value(vm.Properties)
+	s := status{provisioning: strings.ToLower(value(properties.ProvisioningState)), viewed: properties.InstanceView != nil}
+	for _, entry := range value(properties.InstanceView).Statuses {
+		// Such as "PowerState/running" or "ProvisioningState/failed/AllocationFailed".
+		kind, rest, _ := strings.Cut(value(value(entry).Code), "/")
+		state, code, _ := strings.Cut(rest, "/")
+		switch strings.ToLower(kind) {
+		case "powerstate":
+			s.power = strings.ToLower(state)
+		case "provisioningstate":
+			s.provisioning = strings.ToLower(state)
+			s.failure = fault{Code: code, Message: value(entry.Message)}
+		}
+	}
+	return s
+}
+
+// changing reports whether Azure is making or removing the VM. The power state
+// means little meanwhile.
+func (s status) changing() bool { return s.provisioning == "creating" || s.provisioning == "deleting" }
+
+func (s status) poweredOn() bool { return s.power == "running" || s.power == "starting" }
+
+// state puts power before provisioning: a VM whose agent is slow to report is
+// "failed" to Azure, yet may run a task.
+func (s status) state() provider.State {
+	switch {
+	case s.provisioning == "deleting":
+		return provider.StateDeleting
+	case s.power == "running":
+		return provider.StateRunning
+	case s.provisioning == "creating", s.power == "starting":
+		return provider.StateStarting
+	case s.power == "stopped", s.power == "deallocated":
+		return provider.StateStopped
+	case s.provisioning == "failed" && s.viewed:
+		return provider.StateFailed
+	default:
+		return provider.StateUnknown
+	}
+}
+
+// marked reads the marks in tags, whose names Azure may give in any letter case.
+func marked(tags map[string]*string) provider.Machine {
+	plain := make(map[string]string, len(tags))
+	for name, text := range tags {
+		plain[strings.ToLower(name)] = value(text)
+	}
+	return cloud.Marked(plain)
+}
+
+// machineOf describes a VM that has the given status.
+func machineOf(vm armcompute.VirtualMachine, s status, tokens ...bootstrap.Token) provider.Machine {
+	properties := value(vm.Properties)
+	image := value(value(properties.StorageProfile).ImageReference)
+	m := marked(vm.Tags)
+	m.ID = value(vm.Name)
+	m.State = s.state()
+	m.CreatedAt = value(properties.TimeCreated)
+	m.Type = string(value(value(properties.HardwareProfile).VMSize))
+	m.Image = cmp.Or(value(image.CommunityGalleryImageID), value(image.SharedGalleryImageID), value(image.ID))
+	m.Spot = value(properties.Priority) == armcompute.VirtualMachinePriorityTypesSpot
+	if len(vm.Zones) > 0 {
+		m.Zone = value(vm.Zones[0])
+	}
+	switch {
+	case s.provisioning == "failed":
+		s.failure.Code = cmp.Or(s.failure.Code, "ProvisioningFailed")
+		m.Detail = cloud.Message(s.failure.Error(), tokens...)
+	case m.State != provider.StateRunning && s.power != "":
+		m.Detail = "PowerState/" + s.power
+		// A guest can stop its VM, but only Azure deallocates it.
+		m.Reclaimed = m.Spot && m.State == provider.StateStopped && s.power == "deallocated"
+	}
+	return m
+}
+
+// withImage gives m the config's spelling of its image, since Azure may change the
+// letter case of an id, and a rollout follows any difference.
+func (c *Config) withImage(m provider.Machine) provider.Machine {
+	if strings.EqualFold(m.Image, c.ImageID) {
+		m.Image = c.ImageID
+	}
+	return m
+}

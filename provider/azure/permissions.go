@@ -1,0 +1,89 @@
+package azure
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+)
+
+// role is a custom role, as "az role definition create" reads it.
+type role struct {
+	Name             string
+	IsCustom         bool
+	Description      string
+	Actions          []string
+	AssignableScopes []string
+}
+
+// permissions returns the role that runs the fleets. Its scopes are the resource
+// groups that they touch.
+func permissions(managerID string, configs []provider.Config) ([]byte, error) {
+	r := role{
+		Name:        "SuperPlane Fleet Manager " + managerID,
+		IsCustom:    true,
+		Description: "Creates, lists and deletes runner VMs. Assign it in each of its scopes.",
+		Actions: []string{
+			"Microsoft.Compute/disks/delete",
+			"Microsoft.Compute/disks/read",
+			"Microsoft.Compute/disks/write",
+			"Microsoft.Compute/virtualMachines/delete",
+			"Microsoft.Compute/virtualMachines/instanceView/read",
+			"Microsoft.Compute/virtualMachines/read",
+			"Microsoft.Compute/virtualMachines/write",
+			"Microsoft.ManagedIdentity/userAssignedIdentities/assign/action",
+			"Microsoft.Network/networkInterfaces/delete",
+			"Microsoft.Network/networkInterfaces/join/action",
+			"Microsoft.Network/networkInterfaces/read",
+			"Microsoft.Network/networkInterfaces/write",
+			"Microsoft.Network/networkSecurityGroups/join/action",
+			"Microsoft.Network/virtualNetworks/subnets/join/action",
+		},
+	}
+	for _, config := range configs {
+		c, err := cloud.As[*Config](config)
+		if err != nil {
+			return nil, err
+		}
+		r.Actions = append(r.Actions, c.extraActions()...)
+		for _, text := range []string{
+			"/subscriptions/" + c.SubscriptionID + "/resourceGroups/" + c.ResourceGroup,
+			c.ImageID, c.SubnetID, c.NetworkSecurityGroupID, c.IdentityID, c.snapshot(),
+		} {
+			id, err := arm.ParseResourceID(text)
+			if err != nil || id.ResourceGroupName == "" {
+				continue
+			}
+			if scope := "/subscriptions/" + id.SubscriptionID + "/resourceGroups/" + id.ResourceGroupName; !containsFold(r.AssignableScopes, scope) {
+				r.AssignableScopes = append(r.AssignableScopes, scope)
+			}
+		}
+	}
+	slices.Sort(r.Actions)
+	r.Actions = slices.Compact(r.Actions)
+	slices.Sort(r.AssignableScopes)
+	return json.MarshalIndent(r, "", "  ")
+}
+
+// extraActions returns the actions that only some fleets need.
+func (c *Config) extraActions() (actions []string) {
+	switch {
+	case imageReference(c.ImageID).ID == nil:
+		// A community or shared gallery is outside any role.
+	case strings.Contains(strings.ToLower(c.ImageID), "/galleries/"):
+		actions = append(actions, "Microsoft.Compute/galleries/images/read", "Microsoft.Compute/galleries/images/versions/read")
+	default:
+		actions = append(actions, "Microsoft.Compute/images/read")
+	}
+	if c.snapshot() != "" {
+		actions = append(actions, "Microsoft.Compute/snapshots/read", "Microsoft.Compute/snapshots/beginGetAccess/action")
+	}
+	if c.BootDiagnostics {
+		actions = append(actions, "Microsoft.Compute/virtualMachines/retrieveBootDiagnosticsData/action")
+	}
+	return actions
+}

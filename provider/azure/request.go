@@ -1,0 +1,169 @@
+package azure
+
+import (
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+	"github.com/superplanehq/fleet-manager/provider/internal/placement"
+)
+
+const adminUser = "superplane"
+
+// vmName returns the name of a runner's VM, which is also its computer name.
+func vmName(runnerID string) string {
+	id := strings.ToLower(strings.ReplaceAll(runnerID, "-", ""))
+	return "sprunner-" + id[:min(len(id), 32)]
+}
+
+// request returns the VM to ask for. It is the same on every repeat.
+func (l *launch) request(o placement.Offering) armcompute.VirtualMachine {
+	c := &l.config
+	custom, _ := c.usableTags()
+	tags := map[string]*string{}
+	for name, text := range cloud.Tags(l.req, c.Architecture, custom) {
+		tags[name] = &text
+	}
+	vm := armcompute.VirtualMachine{
+		Location: &c.Location,
+		Tags:     tags,
+		Identity: &armcompute.VirtualMachineIdentity{
+			Type:                   new(armcompute.ResourceIdentityTypeUserAssigned),
+			UserAssignedIdentities: map[string]*armcompute.UserAssignedIdentitiesValue{c.IdentityID: {}},
+		},
+		Properties: &armcompute.VirtualMachineProperties{
+			HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(o.Type))},
+			StorageProfile:  &armcompute.StorageProfile{ImageReference: imageReference(c.ImageID), OSDisk: c.osDisk(), DataDisks: c.dataDisks(l.cold)},
+			NetworkProfile:  c.networkProfile(l.name, tags),
+			SecurityProfile: c.securityProfile(),
+			OSProfile: &armcompute.OSProfile{
+				ComputerName:  &l.name,
+				AdminUsername: new(adminUser),
+				CustomData:    new(base64.StdEncoding.EncodeToString(l.script)),
+				LinuxConfiguration: &armcompute.LinuxConfiguration{
+					DisablePasswordAuthentication: new(true),
+					SSH: &armcompute.SSHConfiguration{PublicKeys: []*armcompute.SSHPublicKey{{
+						Path: new("/home/" + adminUser + "/.ssh/authorized_keys"), KeyData: &l.group.sshKey,
+					}}},
+				},
+			},
+		},
+	}
+	if o.Zone != "" {
+		vm.Zones = []*string{&o.Zone}
+	}
+	if o.Spot {
+		vm.Properties.Priority = new(armcompute.VirtualMachinePriorityTypesSpot)
+		vm.Properties.EvictionPolicy = new(armcompute.VirtualMachineEvictionPolicyTypesDelete)
+		vm.Properties.BillingProfile = &armcompute.BillingProfile{MaxPrice: new(-1.0)} // up to the on-demand price
+	}
+	if c.BootDiagnostics {
+		vm.Properties.DiagnosticsProfile = &armcompute.DiagnosticsProfile{BootDiagnostics: &armcompute.BootDiagnostics{Enabled: new(true)}}
+	}
+	return vm
+}
+
+// usableTags returns the user's tags without those that Azure, which ignores the
+// case of a name, would take for a mark or for another of them.
+func (c *Config) usableTags() (tags map[string]string, dropped []string) {
+	tags = map[string]string{}
+	taken := cloud.ReservedTags()
+	for _, name := range slices.Sorted(maps.Keys(c.ResourceTags)) {
+		if containsFold(taken, name) {
+			dropped = append(dropped, name)
+			continue
+		}
+		tags[name], taken = c.ResourceTags[name], append(taken, name)
+	}
+	return tags, dropped
+}
+
+func containsFold(list []string, text string) bool {
+	return slices.ContainsFunc(list, func(s string) bool { return strings.EqualFold(s, text) })
+}
+
+func imageReference(id string) *armcompute.ImageReference {
+	switch kind, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(id), "/"), "/"); kind {
+	case "communitygalleries":
+		return &armcompute.ImageReference{CommunityGalleryImageID: &id}
+	case "sharedgalleries":
+		return &armcompute.ImageReference{SharedGalleryImageID: &id}
+	default:
+		return &armcompute.ImageReference{ID: &id}
+	}
+}
+
+func premiumDisk() *armcompute.ManagedDiskParameters {
+	return &armcompute.ManagedDiskParameters{StorageAccountType: new(armcompute.StorageAccountTypesPremiumLRS)}
+}
+
+func (c *Config) osDisk() *armcompute.OSDisk {
+	disk := &armcompute.OSDisk{
+		CreateOption: new(armcompute.DiskCreateOptionTypesFromImage),
+		DeleteOption: new(armcompute.DiskDeleteOptionTypesDelete),
+		DiskSizeGB:   new(int32(c.DiskSizeGB)),
+		ManagedDisk:  premiumDisk(),
+	}
+	if c.EphemeralOSDisk {
+		disk.DiffDiskSettings = &armcompute.DiffDiskSettings{
+			Option:    new(armcompute.DiffDiskOptionsLocal),
+			Placement: new(armcompute.DiffDiskPlacement(c.EphemeralPlacement)),
+		}
+	}
+	return disk
+}
+
+// dataDisks returns the managed data disk, if any. A cold one ignores the snapshot.
+func (c *Config) dataDisks(cold bool) []*armcompute.DataDisk {
+	wanted := c.Machine.DataDisk
+	if wanted == nil || wanted.LocalNVMe {
+		return nil
+	}
+	disk := &armcompute.DataDisk{
+		Lun:          new(int32(0)),
+		CreateOption: new(armcompute.DiskCreateOptionTypesEmpty),
+		DeleteOption: new(armcompute.DiskDeleteOptionTypesDelete),
+		DiskSizeGB:   new(int32(wanted.SizeGB)),
+		ManagedDisk:  premiumDisk(),
+	}
+	if wanted.Snapshot != "" && !cold {
+		disk.CreateOption = new(armcompute.DiskCreateOptionTypesCopy)
+		disk.SourceResource = &armcompute.APIEntityReference{ID: &wanted.Snapshot}
+	}
+	return []*armcompute.DataDisk{disk}
+}
+
+// networkProfile has Azure make the NIC with the VM, and delete it with the VM.
+func (c *Config) networkProfile(vmName string, tags map[string]*string) *armcompute.NetworkProfile {
+	return &armcompute.NetworkProfile{
+		NetworkAPIVersion: new(armcompute.NetworkAPIVersionTwoThousandTwentyTwo1101),
+		NetworkInterfaceConfigurations: []*armcompute.VirtualMachineNetworkInterfaceConfiguration{{
+			Name: new(vmName + "-nic"),
+			Tags: tags,
+			Properties: &armcompute.VirtualMachineNetworkInterfaceConfigurationProperties{
+				Primary:              new(true),
+				DeleteOption:         new(armcompute.DeleteOptionsDelete),
+				NetworkSecurityGroup: &armcompute.SubResource{ID: &c.NetworkSecurityGroupID},
+				IPConfigurations: []*armcompute.VirtualMachineNetworkInterfaceIPConfiguration{{
+					Name: new("ipconfig"),
+					Properties: &armcompute.VirtualMachineNetworkInterfaceIPConfigurationProperties{
+						Primary: new(true),
+						Subnet:  &armcompute.SubResource{ID: &c.SubnetID},
+					},
+				}},
+			},
+		}},
+	}
+}
+
+func (c *Config) securityProfile() *armcompute.SecurityProfile {
+	profile := &armcompute.SecurityProfile{SecurityType: new(armcompute.SecurityTypes(c.SecurityType))}
+	if c.SecurityType == SecurityTrustedLaunch {
+		profile.UefiSettings = &armcompute.UefiSettings{SecureBootEnabled: new(true), VTpmEnabled: new(true)}
+	}
+	return profile
+}

@@ -1,0 +1,134 @@
+// Package azuresim is a stateful stand-in for the part of Azure Resource Manager
+// that the Azure provider uses. It speaks the wire format, so tests run the real
+// SDK against it, on loopback or through cloudtest.Client.
+//
+// It holds one subscription with one resource group. Its behaviour follows
+// Azure's documentation and reports from the field, not a recording.
+package azuresim
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+
+	"github.com/superplanehq/fleet-manager/provider/internal/cloudtest"
+)
+
+// What exists in a new Cloud.
+const (
+	Subscription  = "00000000-1111-2222-3333-444444444444"
+	ResourceGroup = "runners"
+	Location      = "westeurope"
+
+	GroupID         = "/subscriptions/" + Subscription + "/resourceGroups/" + ResourceGroup
+	SubnetID        = GroupID + "/providers/Microsoft.Network/virtualNetworks/ci/subnets/runners"
+	SecurityGroupID = GroupID + "/providers/Microsoft.Network/networkSecurityGroups/egress-only"
+	IdentityID      = GroupID + "/providers/Microsoft.ManagedIdentity/userAssignedIdentities/runner"
+	SnapshotID      = GroupID + "/providers/Microsoft.Compute/snapshots/warm-cache"
+
+	ImageID          = galleryImage + "/versions/1.0.0"
+	CommunityImageID = "/CommunityGalleries/ci-public/Images/runner/Versions/1.0.0"
+	SharedImageID    = "/SharedGalleries/ci-shared/Images/runner/Versions/1.0.0"
+
+	// Endpoint is a base URL to use with cloudtest.Client, which opens no connection.
+	Endpoint = "https://127.0.0.1"
+
+	galleryImage = GroupID + "/providers/Microsoft.Compute/galleries/ci/images/runner"
+	accessToken  = "simulated-access-token"
+)
+
+// Options tunes a Cloud. The zero value answers at once and never throttles.
+type Options struct {
+	// ProvisionTime and DeleteTime are how long those operations take.
+	ProvisionTime, DeleteTime time.Duration
+	// ListLag is how far the listings are behind the truth.
+	ListLag time.Duration
+	// PageSize is the length of a page of a listing. The default is 50.
+	PageSize int
+	// CreateLimit, if set, throttles creates.
+	CreateLimit *cloudtest.Bucket
+	// IgnoreIfNoneMatch makes every PUT of an existing VM an update.
+	IgnoreIfNoneMatch bool
+	// OnBoot is called on a goroutine of its own when a VM powers on.
+	OnBoot func(VM)
+}
+
+// Cloud is the simulator. It is an http.Handler, and safe for concurrent use.
+type Cloud struct {
+	cloudtest.Faults
+
+	options Options
+	closed  chan struct{}
+	work    sync.WaitGroup
+
+	mu         sync.Mutex
+	vms        map[string]*VM
+	nics       map[string]*NIC
+	history    []revision
+	operations []*operation
+	resources  map[string]string
+	limits     map[string]int
+	stockOuts  []Offer
+	lateErrors []LateFailure
+	puts       []VM
+}
+
+// New returns a Cloud with no machines. Close it when done.
+func New(options Options) *Cloud {
+	if options.PageSize == 0 {
+		options.PageSize = 50
+	}
+	return &Cloud{
+		options:   options,
+		closed:    make(chan struct{}),
+		vms:       map[string]*VM{},
+		nics:      map[string]*NIC{},
+		resources: defaultResources(),
+		limits:    map[string]int{},
+	}
+}
+
+// Close abandons the operations under way, and waits for the OnBoot calls.
+func (c *Cloud) Close() {
+	c.mu.Lock()
+	close(c.closed)
+	c.mu.Unlock()
+	c.work.Wait()
+}
+
+// after runs step under the lock once d has passed. The caller holds the lock.
+func (c *Cloud) after(d time.Duration, step func()) {
+	if d == 0 {
+		step()
+		return
+	}
+	c.spawn(func() {
+		select {
+		case <-time.After(d):
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			step()
+		case <-c.closed:
+		}
+	})
+}
+
+// spawn runs f aside, unless the Cloud is closed. The caller holds the lock.
+func (c *Cloud) spawn(f func()) {
+	select {
+	case <-c.closed:
+	default:
+		c.work.Go(f)
+	}
+}
+
+// Credential hands out the one token that a Cloud accepts.
+type Credential struct{}
+
+// GetToken implements azcore.TokenCredential.
+func (Credential) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	return azcore.AccessToken{Token: accessToken, ExpiresOn: time.Now().Add(time.Hour)}, nil
+}

@@ -1,0 +1,182 @@
+package azuresim
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// size is a VM size that the region offers.
+type size struct {
+	name, family, architecture string
+	vCPUs                      int
+	zones                      []string
+	// restricted zones are offered, but not to this subscription.
+	restricted                 []string
+	localDisk, noTrustedLaunch bool
+}
+
+func sizes() []size {
+	all := []string{"1", "2", "3"}
+	return []size{
+		{name: "Standard_A2_v2", family: "standardAv2Family", architecture: "x64", vCPUs: 2, zones: all, noTrustedLaunch: true},
+		{name: "Standard_D2as_v5", family: "standardDASv5Family", architecture: "x64", vCPUs: 2, zones: all},
+		{name: "Standard_D2ds_v4", family: "standardDDSv4Family", architecture: "x64", vCPUs: 2, zones: all, localDisk: true},
+		{name: "Standard_D4ds_v4", family: "standardDDSv4Family", architecture: "x64", vCPUs: 4, zones: all, localDisk: true},
+		{name: "Standard_D4pds_v6", family: "StandardDpdsv6Family", architecture: "Arm64", vCPUs: 4, zones: all, localDisk: true},
+		{name: "Standard_F2s_v2", family: "standardFSv2Family", architecture: "x64", vCPUs: 2, zones: []string{"1", "2"}, restricted: []string{"2"}},
+	}
+}
+
+func sizeNamed(name string) (size, bool) {
+	for _, s := range sizes() {
+		if strings.EqualFold(s.name, name) {
+			return s, true
+		}
+	}
+	return size{}, false
+}
+
+// The limits that are not a family's.
+const (
+	RegionalCores = "cores"
+	SpotCores     = "lowPriorityCores"
+)
+
+// SetLimit sets a limit on vCPUs: RegionalCores, SpotCores, or a family's, such
+// as "standardDDSv4Family". Each starts at 100,000.
+func (c *Cloud) SetLimit(name string, vCPUs int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.limits[name] = vCPUs
+}
+
+func (c *Cloud) limit(name string) int {
+	if limit, ok := c.limits[name]; ok {
+		return limit
+	}
+	return 100_000
+}
+
+// limitsOf returns the limits that a VM counts against, and with how much.
+func limitsOf(vm VM) ([]string, int) {
+	s, _ := sizeNamed(vm.Size)
+	if vm.Spot {
+		return []string{SpotCores}, s.vCPUs
+	}
+	return []string{s.family, RegionalCores}, s.vCPUs
+}
+
+func (c *Cloud) used(limit string) int {
+	total := 0
+	for _, vm := range c.vms {
+		if names, vCPUs := limitsOf(*vm); slices.Contains(names, limit) {
+			total += vCPUs
+		}
+	}
+	return total
+}
+
+func titleOf(limit string) string {
+	return cmp.Or(map[string]string{RegionalCores: "Total Regional Cores", SpotCores: "LowPriorityCores"}[limit], limit+" Cores")
+}
+
+// admit makes the checks that Azure answers at once.
+func (c *Cloud) admit(vm VM) (refusal reply, refused bool) {
+	s, ok := sizeNamed(vm.Size)
+	if !ok {
+		return failure(http.StatusBadRequest, "InvalidParameter", "The value %s is not a VM size.", vm.Size), true
+	}
+	if vm.Zone != "" && (!slices.Contains(s.zones, vm.Zone) || slices.Contains(s.restricted, vm.Zone)) {
+		return failure(http.StatusConflict, "SkuNotAvailable", "The size %s is not available in zone %s.", vm.Size, vm.Zone), true
+	}
+	names, vCPUs := limitsOf(vm)
+	for _, name := range names {
+		if limit, set := c.limits[name]; set && c.used(name)+vCPUs > limit {
+			return failure(http.StatusConflict, "OperationNotAllowed",
+				"The operation would exceed the approved %s quota. Current Limit: %d.", titleOf(name), limit), true
+		}
+	}
+	return reply{}, false
+}
+
+func (c *Cloud) listSizes(r request) reply {
+	truth := map[bool]string{true: "True", false: "False"}
+	return page(c, r, sizes(), func(s size) string { return s.name }, func(s size) object {
+		restrictions := []object{}
+		if len(s.restricted) > 0 {
+			restrictions = append(restrictions, object{
+				"type": "Zone", "reasonCode": "NotAvailableForSubscription", "restrictionInfo": object{"zones": s.restricted},
+			})
+		}
+		return object{
+			"resourceType": "virtualMachines", "name": s.name, "family": s.family, "restrictions": restrictions,
+			"locationInfo": []object{{"location": Location, "zones": s.zones}},
+			"capabilities": []object{
+				{"name": "vCPUs", "value": strconv.Itoa(s.vCPUs)},
+				{"name": "CpuArchitectureType", "value": s.architecture},
+				{"name": "EphemeralOSDiskSupported", "value": truth[s.localDisk]},
+				{"name": "TrustedLaunchDisabled", "value": truth[s.noTrustedLaunch]},
+			},
+		}
+	})
+}
+
+func (c *Cloud) listUsages(r request) reply {
+	names := []string{RegionalCores, SpotCores}
+	for _, s := range sizes() {
+		names = append(names, s.family)
+	}
+	slices.Sort(names)
+	return page(c, r, slices.Compact(names), func(name string) string { return name }, func(name string) object {
+		return object{
+			"name": object{"value": name, "localizedValue": titleOf(name)},
+			"unit": "Count", "limit": c.limit(name), "currentValue": c.used(name),
+		}
+	})
+}
+
+// resourcePath returns the path at which a resource is read.
+func resourcePath(id string) string {
+	if id = strings.ToLower(id); !strings.HasPrefix(id, "/subscriptions/") {
+		return regionPath + id
+	}
+	return id
+}
+
+// defaultResources returns the properties of each resource, by path.
+func defaultResources() map[string]string {
+	resources := map[string]string{}
+	for _, id := range []string{SubnetID, SecurityGroupID, IdentityID, SnapshotID} {
+		resources[resourcePath(id)] = `{}`
+	}
+	for _, id := range []string{ImageID, CommunityImageID, SharedImageID} {
+		definition, _, _ := strings.Cut(resourcePath(id), "/versions/")
+		resources[resourcePath(id)], resources[definition] = `{}`, `{"architecture": "x64"}`
+	}
+	return resources
+}
+
+// SetResource adds or replaces an image, subnet or the like, given its properties
+// as JSON. Empty properties remove it.
+func (c *Cloud) SetResource(id, properties string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.resources[resourcePath(id)] = properties
+	if properties == "" {
+		delete(c.resources, resourcePath(id))
+	}
+}
+
+func (c *Cloud) getResource(r request) reply {
+	if !strings.HasPrefix(r.name, groupPath+"/") && strings.Contains(r.name, "/resourcegroups/") {
+		return failure(http.StatusNotFound, "ResourceGroupNotFound", "The resource group could not be found.")
+	}
+	properties, ok := c.resources[r.name]
+	if !ok || r.Method != http.MethodGet {
+		return notFound(r.URL.Path)
+	}
+	return reply{status: http.StatusOK, body: `{"id": ` + strconv.Quote(r.URL.Path) + `, "properties": ` + properties + `}`}
+}
