@@ -85,6 +85,8 @@ mount_disk() {
 	fi
 	mkdir -p "$DISK_PATH"
 	mount -o noatime "$source" "$DISK_PATH"
+	# A clone may be larger than its snapshot. Only ext file systems grow.
+	((status == 2)) || resize2fs "$source" &>/dev/null || true
 	chown ubuntu:ubuntu "$DISK_PATH"
 	chmod u+rwx "$DISK_PATH"
 	[[ $DISK_PATH/ != /tmp/ ]] || chmod 1777 /tmp

@@ -243,10 +243,11 @@ func diskStories() map[string]story {
 		},
 		"snapshot's file system is kept, and Docker moves onto it": func(t *testing.T, b *bench) {
 			b.run(t, rootDisk+"mke2fs -q /dev/disk1 8M", at("/var/lib/docker")).wantInstalled(t,
-				"mount -o noatime /dev/disk1 /var/lib/docker", "systemctl cat docker.service", "systemctl try-restart docker.service")
+				"mount -o noatime /dev/disk1 /var/lib/docker", "resize2fs /dev/disk1", "systemctl cat docker.service", "systemctl try-restart docker.service")
 		},
 		"snapshot's partition is mounted": func(t *testing.T, b *bench) {
-			b.run(t, "truncate -s 8M /dev/disk1 /dev/disk1p1; mke2fs -q /dev/disk1p2 8M", opts).wantInstalled(t, "mount -o noatime /dev/disk1p2 /mnt/cache")
+			b.run(t, "truncate -s 8M /dev/disk1 /dev/disk1p1; mke2fs -q /dev/disk1p2 8M; touch /fail/resize2fs", opts).wantInstalled(t,
+				"mount -o noatime /dev/disk1p2 /mnt/cache", "resize2fs /dev/disk1p2")
 		},
 		"disk with other content is not formatted": func(t *testing.T, b *bench) {
 			b.run(t, "mke2fs -q -b 4096 -O journal_dev /dev/disk1 8M", opts).wantFailure(t, "data-disk")

@@ -83,7 +83,7 @@ func importImage(t *testing.T) image {
 		files["/usr/bin/"+name] = readFile(t, systemTool(t, name))
 	}
 	files["/bin/bash"] = files["/usr/bin/bash"]
-	for name := range strings.FieldsSeq("lsblk mkfs.ext4 mount poweroff sleep systemctl") {
+	for name := range strings.FieldsSeq("lsblk mkfs.ext4 mount poweroff resize2fs sleep systemctl") {
 		files["/usr/bin/"+name] = readFile(t, "testdata/stand-in.sh")
 	}
 	libraries := regexp.MustCompile(`(/\S+) \(0x`).FindAllSubmatch(output(t, nil, "ldd", programs...), -1)
