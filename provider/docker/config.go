@@ -36,9 +36,9 @@ type Config struct {
 	Architecture release.Architecture `json:"architecture" jsonschema:"amd64 or arm64."`
 	// RunnerAPIURL replaces the server's URL, where containers reach it by another.
 	RunnerAPIURL string `json:"runnerApiUrl,omitempty" jsonschema:"The server's URL as containers reach it. Defaults to the one that the server gives."`
-	// Network is joined by each container. Runner containers on it that have no
-	// manager label are adopted.
-	Network string `json:"network,omitempty" jsonschema:"Network that containers join. Runner containers on it with no manager label are adopted."`
+	// Network is joined by each container. This fleet's containers on it that have
+	// no manager label are adopted.
+	Network string `json:"network,omitempty" jsonschema:"Network that containers join. This fleet's containers on it with no manager label are adopted."`
 	// Volumes are written as for "docker run --volume".
 	Volumes []string `json:"volumes,omitempty" jsonschema:"Mounts, as for docker run --volume."`
 	// ExtraHosts are written as for "docker run --add-host".

@@ -28,7 +28,8 @@ const (
 )
 
 // List returns the containers with the owner's labels and, if a network is
-// configured, the runner containers on it that have no manager label.
+// configured, the fleet's containers on it that have no manager label. An owner
+// with no fleet adopts none, since nothing would tie them to this manager.
 func (p *Provider) List(ctx context.Context, owner provider.Owner) ([]provider.Machine, error) {
 	containers, err := p.containers(ctx, owner)
 	if err != nil {
@@ -37,7 +38,7 @@ func (p *Provider) List(ctx context.Context, owner provider.Owner) ([]provider.M
 	var machines []provider.Machine
 	for _, c := range containers {
 		m := marked(c.ID, c.Labels, c.State)
-		if m.Owner.ManagerID == "" && p.onNetwork(c) {
+		if m.Owner.ManagerID == "" && owner.FleetID != "" && p.onNetwork(c) {
 			m.Owner.ManagerID = owner.ManagerID
 		}
 		if !cloud.Owns(owner, m) {

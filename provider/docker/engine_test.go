@@ -93,7 +93,6 @@ func realRequest() provider.CreateRequest {
 
 func TestConformanceOnRealEngine(t *testing.T) {
 	cfg := realConfig(t, "exec /busybox sleep 300")
-	cfg.Network = "none" // on "host", other tests' unlabelled containers would be adopted
 	providertest.Run(t, func(t *testing.T) providertest.Harness {
 		return providertest.Harness{
 			Provider: mustOpen(t, cfg, realOptions()),
@@ -153,6 +152,10 @@ func TestContainersOfTheExistingManagerAreAdopted(t *testing.T) {
 	plant("foreign", "host", "superplane.fleet-manager-id=prod-2")
 	plant("", "host", "superplane.fleet-manager-id=prod")
 
+	everyFleet, err := mustOpen(t, cfg, realOptions()).List(t.Context(), provider.Owner{ManagerID: unique()})
+	if err != nil || len(everyFleet) > 0 {
+		t.Errorf("an owner with no fleet adopted %+v, %v", everyFleet, err)
+	}
 	for network, want := range map[string]string{"host": "[labelled unlabelled]", "": "[labelled]"} {
 		cfg.Network = network
 		p := mustOpen(t, cfg, realOptions())

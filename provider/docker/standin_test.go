@@ -194,12 +194,13 @@ func (e *standIn) create(r *http.Request, _ *standInContainer) (int, any) {
 // pull, like the real one, ends when its client leaves.
 func (e *standIn) pull(w http.ResponseWriter, r *http.Request) {
 	login, _ := registry.DecodeAuthConfig(r.Header.Get(registry.AuthHeader))
-	e.locked(func() { e.lastLogin = *login })
+	var failure string
+	e.locked(func() { e.lastLogin, failure = *login, e.pullFailure })
 	fmt.Fprintln(w, `{"status":"Downloading"}`)
 	switch cloudtest.Sleep(r.Context(), e.pullTime); {
-	case e.pullFailure == "cut":
-	case e.pullFailure != "":
-		fmt.Fprintln(w, strings.ReplaceAll(`{"errorDetail":{"message":"%"},"error":"%"}`, "%", e.pullFailure))
+	case failure == "cut":
+	case failure != "":
+		fmt.Fprintln(w, strings.ReplaceAll(`{"errorDetail":{"message":"%"},"error":"%"}`, "%", failure))
 	case r.Context().Err() == nil:
 		e.locked(func() { e.hasImage = true })
 	}

@@ -22,6 +22,7 @@ type Config struct {
 	// Architecture selects the archive. It defaults to this machine's.
 	Architecture release.Architecture `json:"architecture,omitempty" jsonschema:"amd64 or arm64. Defaults to this machine's."`
 	// Dir holds the releases and a folder for each runner. Fleets may share it.
+	// A relative path starts from the working directory.
 	Dir string `json:"dir" jsonschema:"Folder for the releases and the runners. Fleets may share it."`
 	// Env is added to each runner's environment.
 	Env bootstrap.Env `json:"env,omitempty" jsonschema:"Environment variables for the runner."`
