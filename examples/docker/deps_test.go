@@ -1,0 +1,17 @@
+package main_test
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestNoCloudSDKOrExporterIsLinked(t *testing.T) {
+	heavy := regexp.MustCompile(`(?m)^(github\.com/(aws|Azure|AzureAD|googleapis|prometheus)/|cloud\.google\.com/|google\.golang\.org/|go\.opentelemetry\.io/otel/(exporters|sdk)).*`)
+	for _, pkg := range []string{"../../fleet", "."} {
+		deps := sh(t, `go list -deps "$1"`, pkg)
+		if found := heavy.FindAllString(deps, -1); len(found) > 0 || !strings.Contains(deps, "fleet-manager/provider\n") {
+			t.Errorf("%s links %v, of:\n%s", pkg, found, deps)
+		}
+	}
+}
