@@ -1,0 +1,104 @@
+package aws_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/aws"
+	"github.com/superplanehq/fleet-manager/release"
+)
+
+func complete(c *aws.Config) error {
+	return c.Complete(provider.Fleet{Owner: owner, Machine: c.Machine})
+}
+
+func TestConfigIsTrimmedAndDefaulted(t *testing.T) {
+	c := aws.Config{
+		Region: " eu-west-1 ", AMI: "\tami-1\n", Architecture: " ARM64 ", InstanceType: " ",
+		SubnetIDs: []string{" subnet-a", "", "subnet-b ", "subnet-a"}, SecurityGroupIDs: []string{" ", "sg-1 "},
+		KeyName: " key ", IAMInstanceProfile: " profile ", ResourceTags: map[string]string{" a ": " b ", "name": ""},
+		CloudWatch: aws.CloudWatch{LogGroupName: " "},
+	}
+	want := aws.Config{
+		Region: "eu-west-1", AMI: "ami-1", Architecture: release.ARM64, InstanceType: "t3.micro", VolumeSizeGB: 30,
+		SubnetIDs: []string{"subnet-a", "subnet-b"}, SecurityGroupIDs: []string{"sg-1"},
+		KeyName: " key ", IAMInstanceProfile: " profile ", ResourceTags: map[string]string{" a ": " b ", "name": ""},
+	}
+	for range 2 {
+		if err := complete(&c); err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "config", c, want)
+	}
+	equal(t, "info", c.Describe(), provider.Info{
+		Name: "aws", Architecture: release.ARM64, Image: "ami-1", Location: "aws/eu-west-1", Account: "aws/eu-west-1",
+	})
+}
+
+func TestConfigRules(t *testing.T) {
+	volume := func(size, iops, throughput int32) edit {
+		return func(c *aws.Config) { c.VolumeSizeGB, c.VolumeIOPS, c.VolumeThroughputMBps = size, iops, throughput }
+	}
+	tags := func(count int, names ...string) edit {
+		return func(c *aws.Config) {
+			c.ResourceTags = map[string]string{}
+			for i := range count {
+				c.ResourceTags[fmt.Sprint("tag", i)] = "x"
+			}
+			for _, name := range names {
+				c.ResourceTags[name] = "x"
+			}
+		}
+	}
+	type rule struct {
+		edit edit
+		keys string
+	}
+	rules := map[string]rule{
+		"nothing set":          {func(c *aws.Config) { *c = aws.Config{} }, "aws.region aws.ami aws.architecture aws.subnetIds aws.securityGroupIds"},
+		"log group, no region": {func(c *aws.Config) { c.Region, c.CloudWatch.LogGroupName = "", "g" }, "aws.region"},
+		"architecture":         {func(c *aws.Config) { c.Architecture = "x86_64" }, "aws.architecture"},
+		"only blank subnets":   {subnets(" ", ""), "aws.subnetIds"},
+		"type and types":       {func(c *aws.Config) { c.InstanceType, c.InstanceTypes = "a", []string{"b"} }, "aws.instanceTypes"},
+		"types alone":          {instanceTypes("a", "b"), ""},
+		"least volume":         {volume(1, 3000, 125), ""},
+		"most volume":          {volume(1000, 64000, 1000), ""},
+		"volume too low":       {volume(-1, 2999, 124), "aws.volumeSizeGb aws.volumeIops aws.volumeThroughputMbps"},
+		"volume too high":      {volume(0, 64001, 1001), "aws.volumeIops aws.volumeThroughputMbps"},
+		"44 tags":              {tags(44), ""},
+		"45 tags":              {tags(45), "aws.resourceTags"},
+		"blank tag":            {tags(0, " "), "aws.resourceTags"},
+		"disk without size":    {dataDisk(provider.DataDisk{MountPath: "/cache", Snapshot: "snap-1"}), "dataDisk.sizeGb"},
+		"empty disk block":     {dataDisk(provider.DataDisk{}), "dataDisk.sizeGb dataDisk.mountPath"},
+		"sized NVMe":           {dataDisk(provider.DataDisk{MountPath: "cache", SizeGB: 5, LocalNVMe: true}), "dataDisk.localNvme dataDisk.mountPath"},
+		"not a snapshot":       {snapshot("vol-1"), "dataDisk.snapshot"},
+		"boot":                 {func(c *aws.Config) { c.Machine.Boot.Env = bootstrap.Env{"1x": ""} }, "boot.env.1x"},
+	}
+	for name := range existing(owner, "").Tags {
+		rules["reserved "+name] = rule{tags(0, name), "aws.resourceTags." + name}
+	}
+	rules["legacy tag"] = rule{tags(0, "superplane_managed_runner"), "aws.resourceTags.superplane_managed_runner"}
+
+	for name, r := range rules {
+		t.Run(name, func(t *testing.T) {
+			var keys []string
+			if err := complete(new(config(r.edit))); err != nil {
+				for _, each := range err.(interface{ Unwrap() []error }).Unwrap() {
+					mistake, _ := errors.AsType[*provider.ConfigError](each)
+					keys = append(keys, mistake.Key)
+				}
+			}
+			equal(t, "keys with mistakes", strings.Join(keys, " "), r.keys)
+		})
+	}
+}
+
+func TestTooMuchUserDataIsRefusedWithSizeAndLimit(t *testing.T) {
+	c := config(func(c *aws.Config) { c.Machine.Boot.PreInstall = strings.Repeat("x", 15_000) })
+	size, _ := bootstrap.MaxSize(bootstrap.Options{Config: c.Machine.Boot, Cloud: bootstrap.CloudAWS})
+	contains(t, fmt.Sprint(complete(&c)), "boot: ", fmt.Sprint(size), "16384")
+}

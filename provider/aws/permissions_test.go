@@ -1,0 +1,50 @@
+package aws_test
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/aws"
+)
+
+// grants returns the policy's statements, as text, by action.
+func grants(t *testing.T, managerID string, configs ...provider.Config) map[string]string {
+	t.Helper()
+	data, err := aws.Factory(aws.Options{}).Permissions(managerID, configs)
+	var policy struct{ Statement []json.RawMessage }
+	if err != nil || json.Unmarshal(data, &policy) != nil {
+		t.Fatalf("Permissions gave %s, %v", data, err)
+	}
+	byAction := map[string]string{}
+	for _, raw := range policy.Statement {
+		var s struct{ Action []string }
+		_ = json.Unmarshal(raw, &s)
+		byAction[strings.Join(s.Action, " ")] += strings.Join(strings.Fields(string(raw)), "")
+	}
+	return byAction
+}
+
+func TestPermissionsFollowTheConfig(t *testing.T) {
+	always := []string{"ec2:CreateTags", "ec2:DescribeInstances", "ec2:RunInstances", "ec2:TerminateInstances"}
+	plain := grants(t, "prod", new(config()))
+	equal(t, "actions", slices.Sorted(maps.Keys(plain)), always)
+	contains(t, plain["ec2:TerminateInstances"], `"aws:ResourceTag/superplane_fleet_manager_id":["prod"]`, "arn:aws:ec2:eu-west-1:*:instance/*")
+	contains(t, plain["ec2:CreateTags"], `"ec2:CreateAction":["RunInstances"]`)
+	contains(t, plain["ec2:RunInstances"], "image/ami-1", "subnet/subnet-c", "security-group/sg-1", "network-interface/*")
+
+	full := grants(t, "${prod}", new(config()), new(config(spot, snapshot("snap-1"), func(c *aws.Config) {
+		c.Region, c.AMI, c.KeyName, c.IAMInstanceProfile, c.ReadConsole = "us-gov-west-1", "resolve:ssm:/runner/ami:3", "key", "runner", true
+	})))
+	equal(t, "actions", slices.Sorted(maps.Keys(full)), slices.Sorted(slices.Values(
+		append(always, "ec2:GetConsoleOutput", "iam:CreateServiceLinkedRole", "iam:PassRole", "ssm:GetParameters"))))
+	contains(t, full["ec2:RunInstances"], "arn:aws-us-gov:ec2:us-gov-west-1:*:key-pair/key", "snapshot/snap-1", "spot-instances-request/*",
+		"instance-profile/runner", "${$}{prod}")
+	contains(t, full["ssm:GetParameters"], `parameter/runner/ami"`)
+	if strings.Contains(full["ec2:GetConsoleOutput"], "eu-west-1") {
+		t.Error("The console may be read in a region whose fleet does not ask for it")
+	}
+}
