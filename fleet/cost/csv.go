@@ -15,7 +15,7 @@ import (
 func (r Report) WriteCSV(w io.Writer) error {
 	lines := [][]string{{
 		"fleet", "from", "to", "booting_hours", "idle_hours", "busy_hours", "wasted_hours", "total_hours",
-		"unpriced_hours", "estimated_cost",
+		"unpriced_hours", "estimated_cost", "currency",
 	}}
 	for _, u := range r.Fleets {
 		line := []string{asText(u.FleetID), cmp.Or(u.Day, r.From), cmp.Or(u.Day, r.To)}
@@ -23,11 +23,11 @@ func (r Report) WriteCSV(w io.Writer) error {
 		for _, d := range []time.Duration{t.Booting, t.Idle, t.Busy, t.Wasted, u.Duration(), u.Unpriced} {
 			line = append(line, decimal(d.Hours()))
 		}
-		estimate := unknown
+		estimate, currency := unknown, ""
 		if u.Estimate != nil {
-			estimate = decimal(u.Estimate.Total())
+			estimate, currency = decimal(u.Estimate.Total()), asText(u.Estimate.Currency)
 		}
-		lines = append(lines, append(line, estimate))
+		lines = append(lines, append(line, estimate, currency))
 	}
 	return csv.NewWriter(w).WriteAll(lines)
 }

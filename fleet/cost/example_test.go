@@ -18,8 +18,8 @@ func ExampleRead() {
 	}
 	fmt.Println("estimate:", report.Total.EstimateText())
 	// Output:
-	// fleet,from,to,booting_hours,idle_hours,busy_hours,wasted_hours,total_hours,unpriced_hours,estimated_cost
-	// linux-large,2026-03-30,2026-03-30,0.500000,1.000000,10.000000,0.250000,11.750000,0.000000,5.875000
-	// local,2026-03-31,2026-03-31,0.000000,0.000000,2.000000,0.000000,2.000000,2.000000,unknown
-	// estimate: at least 5.88
+	// fleet,from,to,booting_hours,idle_hours,busy_hours,wasted_hours,total_hours,unpriced_hours,estimated_cost,currency
+	// linux-large,2026-03-30,2026-03-30,0.500000,1.000000,10.000000,0.250000,11.750000,0.000000,5.875000,USD
+	// local,2026-03-31,2026-03-31,0.000000,0.000000,2.000000,0.000000,2.000000,2.000000,unknown,
+	// estimate: at least 5.88 USD
 }

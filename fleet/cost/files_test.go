@@ -43,11 +43,20 @@ func TestFiguresSurviveARestartAndReachTheDiskMeanwhile(t *testing.T) {
 	})
 }
 
+func TestSumOverAChangeOfCurrencySaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := cost.Options{StateDir: t.TempDir(), Price: fixedPrice(60), Currency: "USD"}
+		wantTotal(t, runFor(t, time.Minute, opts).Report(cost.Query{}), time.Minute, "1.00 USD")
+		opts.Currency = "EUR"
+		wantTotal(t, runFor(t, time.Minute, opts).Report(cost.Query{}), 2*time.Minute, "2.00 mixed currencies")
+	})
+}
+
 func TestFilesOfTheFirstReleaseOpen(t *testing.T) {
 	last := time.Date(2026, 3, 31, 0, 0, 0, 0, time.UTC)
-	wantTotal(t, read(t, "testdata/v1", cost.Query{}), 13*time.Hour+45*time.Minute, "at least 5.88")
+	wantTotal(t, read(t, "testdata/v1", cost.Query{}), 13*time.Hour+45*time.Minute, "at least 5.88 USD")
 	wantTotal(t, read(t, "testdata/v1", cost.Query{From: last}), 2*time.Hour, "unknown")
-	wantTotal(t, read(t, "testdata/v1", cost.Query{To: last.AddDate(0, 0, -1)}), 11*time.Hour+45*time.Minute, "5.88")
+	wantTotal(t, read(t, "testdata/v1", cost.Query{To: last.AddDate(0, 0, -1)}), 11*time.Hour+45*time.Minute, "5.88 USD")
 
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

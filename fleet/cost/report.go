@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/superplanehq/fleet-manager/fleet"
@@ -50,12 +51,15 @@ type Usage struct {
 	Estimate *Estimate `json:"estimate"`
 }
 
-// Estimate is money, in the currency of the prices, by what the machines did.
+// Estimate is money, by what the machines did.
 type Estimate struct {
-	Booting float64 `json:"booting"`
-	Idle    float64 `json:"idle"`
-	Busy    float64 `json:"busy"`
-	Wasted  float64 `json:"wasted"`
+	// Currency is that of Options.Currency at the time. Nothing is converted: a sum
+	// over a change of currency says "mixed currencies".
+	Currency string  `json:"currency,omitempty"`
+	Booting  float64 `json:"booting"`
+	Idle     float64 `json:"idle"`
+	Busy     float64 `json:"busy"`
+	Wasted   float64 `json:"wasted"`
 }
 
 // Total adds up the parts.
@@ -66,8 +70,8 @@ func (u Usage) Duration() time.Duration {
 	return u.MachineTime.Booting + u.MachineTime.Idle + u.MachineTime.Busy + u.MachineTime.Wasted
 }
 
-// EstimateText gives the estimate for a person: "12.30", "at least 12.30" if
-// some of the time had no price, or "unknown" if none had.
+// EstimateText gives the estimate for a person: "12.30 USD", "at least 12.30 USD"
+// if some of the time had no price, or "unknown" if none had.
 func (u Usage) EstimateText() string {
 	if u.Estimate == nil {
 		return unknown
@@ -76,7 +80,7 @@ func (u Usage) EstimateText() string {
 	if total > 0 && total < 0.1 {
 		digits = 4
 	}
-	text := fmt.Sprintf("%.*f", digits, total)
+	text := strings.TrimSpace(fmt.Sprintf("%.*f %s", digits, total, u.Estimate.Currency))
 	if u.Unpriced > 0 {
 		return "at least " + text
 	}
@@ -94,7 +98,10 @@ func (u Usage) plus(v Usage) Usage {
 	u.Unpriced += v.Unpriced
 	if u.Estimate != nil || v.Estimate != nil {
 		a, b := cmp.Or(u.Estimate, &Estimate{}), cmp.Or(v.Estimate, &Estimate{})
-		u.Estimate = &Estimate{a.Booting + b.Booting, a.Idle + b.Idle, a.Busy + b.Busy, a.Wasted + b.Wasted}
+		u.Estimate = &Estimate{cmp.Or(a.Currency, b.Currency), a.Booting + b.Booting, a.Idle + b.Idle, a.Busy + b.Busy, a.Wasted + b.Wasted}
+		if b.Currency != "" && b.Currency != u.Estimate.Currency {
+			u.Estimate.Currency = "mixed currencies"
+		}
 	}
 	return u
 }

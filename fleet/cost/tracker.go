@@ -36,6 +36,8 @@ type Options struct {
 	// is not known. It is asked every few seconds, so a new price applies from then
 	// on. It must not call the Tracker.
 	Price func(fleetID string) (hourly float64, ok bool)
+	// Currency, such as "USD", is shown beside estimates.
+	Currency string
 	// StateDir, if set, keeps the figures across restarts, under "cost". Only one
 	// Tracker may use it at a time.
 	StateDir string
@@ -134,7 +136,7 @@ func (t *Tracker) sample() time.Time {
 			m.price, m.priced = before.price, before.priced
 		}
 		meters[f.ID] = m
-		if u := m.since(before.time); u.Duration() > 0 {
+		if u := m.since(before.time, t.opts.Currency); u.Duration() > 0 {
 			u.FleetID, u.Day = f.ID, day
 			b := t.book(day[:len(monthLayout)])
 			b.ledger.add(u)
@@ -153,7 +155,7 @@ func (t *Tracker) price(fleetID string) (float64, bool) {
 	return price, ok && price >= 0 && !math.IsInf(price, 0)
 }
 
-func (m meter) since(before fleet.MachineTime) Usage {
+func (m meter) since(before fleet.MachineTime, currency string) Usage {
 	d := fleet.MachineTime{
 		Booting: m.time.Booting - before.Booting,
 		Idle:    m.time.Idle - before.Idle,
@@ -169,10 +171,11 @@ func (m meter) since(before fleet.MachineTime) Usage {
 		return u
 	}
 	u.Estimate = &Estimate{
-		Booting: d.Booting.Hours() * m.price,
-		Idle:    d.Idle.Hours() * m.price,
-		Busy:    d.Busy.Hours() * m.price,
-		Wasted:  d.Wasted.Hours() * m.price,
+		Currency: currency,
+		Booting:  d.Booting.Hours() * m.price,
+		Idle:     d.Idle.Hours() * m.price,
+		Busy:     d.Busy.Hours() * m.price,
+		Wasted:   d.Wasted.Hours() * m.price,
 	}
 	return u
 }

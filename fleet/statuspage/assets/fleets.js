@@ -88,14 +88,18 @@ function runnerTable(fleet, runners, now) {
   ];
 }
 
+function estimate({estimate: e, unpricedNs}) {
+  if (!e) return 'unknown';
+  const total = e.booting + e.idle + e.busy + e.wasted;
+  return [unpricedNs && 'at least', total.toFixed(total > 0 && total < 0.1 ? 4 : 2), e.currency].filter(Boolean).join(' ');
+}
+
 function machineTime(fleet, report) {
-  const usage = report?.fleets.find((u) => u.fleetId === fleet.id);
+  const usage = report?.fleets?.find((u) => u.fleetId === fleet.id);
   const shares = ['booting', 'idle', 'busy', 'wasted'].map((name) => [name, (usage ?? fleet).machineTime[name + 'Ns']]);
-  const total = usage?.estimate && Object.values(usage.estimate).reduce((a, b) => a + b);
-  const estimate = usage?.estimate ? (usage.unpricedNs ? 'at least ' : '') + total.toFixed(total < 0.1 ? 4 : 2) : 'unknown';
   return panel('Machine time',
     h('div.tiles', shares.map(([name, ns]) => tile(name, nanos(ns), name))), shareBar(shares),
-    !!usage && h('p.meta', `Since ${report.from}. Estimated cost: ${estimate}.`));
+    !!usage && h('p.meta', `Since ${report.from}. Estimated cost: ${estimate(usage)}.`));
 }
 
 export async function fleetPage(status, state, get, id, runner) {
