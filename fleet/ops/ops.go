@@ -1,0 +1,149 @@
+// Package ops holds an operator's actions on fleets: inspecting, checking,
+// draining and sweeping them.
+//
+// The actions need no running manager, and are safe beside one. They keep its
+// rules: a running machine is deleted only once the server has said that its runner
+// has terminated, and a failed read deletes nothing. Only [DrainOptions.Force]
+// cancels a task, and only [SweepOptions.Unknown] deletes a running machine that
+// the server does not know.
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+const (
+	parallelCalls = 32
+	// parallelEnds keeps the time short between reading a runner and deleting it.
+	parallelEnds = 4
+)
+
+// Server is the part of the admin API that the actions need. *adminapi.Client
+// satisfies it.
+type Server interface {
+	fleet.Server
+	ListFleets(ctx context.Context) ([]adminapi.Fleet, error)
+	CreateFleet(ctx context.Context, req adminapi.CreateFleetRequest) (adminapi.Fleet, error)
+	UpdateFleet(ctx context.Context, fleetID string, u adminapi.FleetUpdate) (adminapi.Fleet, error)
+}
+
+// Options describes the manager whose fleets are acted on.
+type Options struct {
+	// ManagerID and Server are required.
+	ManagerID string
+	Server    Server
+	// Releases is used by Doctor and Launch.
+	Releases fleet.Releases
+	// Fleets are the configured fleets. A Provider may be nil: Status, Runners and
+	// Resume never need one, and Drain then goes by the server alone.
+	Fleets []fleet.Spec
+	// ProviderErrors says, by fleet id, why a Provider could not be opened.
+	ProviderErrors map[string]error
+	Limits         []fleet.Limit
+}
+
+// Operator carries out the actions. It is safe for concurrent use.
+type Operator struct {
+	opts Options
+	ends *semaphore.Weighted
+}
+
+// New checks the options, and makes no call.
+func New(opts Options) (*Operator, error) {
+	var errs []error
+	if strings.TrimSpace(opts.ManagerID) == "" {
+		errs = append(errs, errors.New("ops needs Options.ManagerID, the id that marks the manager's machines"))
+	}
+	if opts.Server == nil {
+		errs = append(errs, errors.New("ops needs Options.Server, such as an adminapi.Client"))
+	}
+	opts.Fleets = slices.SortedFunc(slices.Values(opts.Fleets), func(a, b fleet.Spec) int { return strings.Compare(a.ID, b.ID) })
+	for i, spec := range opts.Fleets {
+		// An empty id would make a provider list the machines of every fleet.
+		if spec.ID == "" || i > 0 && spec.ID == opts.Fleets[i-1].ID {
+			errs = append(errs, fmt.Errorf("the fleet id %q in Options.Fleets is empty or repeated", spec.ID))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return &Operator{opts: opts, ends: semaphore.NewWeighted(parallelEnds)}, nil
+}
+
+// configured returns a fleet's spec. Without one, the spec has only the id.
+func (o *Operator) configured(fleetID string) (spec fleet.Spec, ok bool) {
+	if i := slices.IndexFunc(o.opts.Fleets, func(s fleet.Spec) bool { return s.ID == fleetID }); i >= 0 {
+		return o.opts.Fleets[i], true
+	}
+	return fleet.Spec{ID: fleetID}, false
+}
+
+// target is configured for an action that changes a fleet: other fleets on the
+// server are someone else's.
+func (o *Operator) target(fleetID string) (fleet.Spec, error) {
+	spec, ok := o.configured(fleetID)
+	if ok {
+		return spec, nil
+	}
+	ids := make([]string, len(o.opts.Fleets))
+	for i, spec := range o.opts.Fleets {
+		ids[i] = spec.ID
+	}
+	return spec, fmt.Errorf("%w %q: the configured fleets are %s", fleet.ErrUnknownFleet, fleetID, strings.Join(ids, ", "))
+}
+
+// whyNoProvider explains a nil Provider.
+func (o *Operator) whyNoProvider(fleetID string) error {
+	if err := o.opts.ProviderErrors[fleetID]; err != nil {
+		return fmt.Errorf("the provider could not be opened: %w", err)
+	}
+	return errors.New("the fleet has no provider")
+}
+
+func (o *Operator) owner(fleetID string) provider.Owner {
+	return provider.Owner{ManagerID: o.opts.ManagerID, FleetID: fleetID}
+}
+
+// mapParallel applies f to every item, several at once, and keeps their order.
+func mapParallel[T, R any](items []T, f func(T) R) []R {
+	results := make([]R, len(items))
+	var g errgroup.Group
+	g.SetLimit(parallelCalls)
+	for i, item := range items {
+		g.Go(func() error {
+			results[i] = f(item)
+			return nil
+		})
+	}
+	_ = g.Wait() // No call fails.
+	return results
+}
+
+// pause waits, and reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+func describe(err error) string {
+	if err == nil {
+		return ""
+	}
+	return bootstrap.Redact(err.Error())
+}

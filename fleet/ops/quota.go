@@ -1,0 +1,142 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// QuotaOptions configures Quotas.
+type QuotaOptions struct {
+	// Request asks the cloud, where a provider can, to raise each limit that is too
+	// low to what the caps need. Nothing else ever files such a request.
+	Request bool
+}
+
+// Quota compares one limit of a cloud account with what the fleets' caps need, in
+// vCPUs. A fleet whose limits could not be read has one with only Provider, Fleets,
+// Verdict and Detail.
+type Quota struct {
+	Provider string   `json:"provider,omitempty"`
+	Account  string   `json:"account,omitempty"`
+	ID       string   `json:"id,omitempty"`
+	Name     string   `json:"name,omitempty"`
+	Fleets   []string `json:"fleets"`
+	Limit    int      `json:"limit"`
+	// Used is the whole account's use, or nil if the cloud does not say.
+	Used *int `json:"used,omitempty"`
+	// Needed is the most that the capped fleets can use at one time, by their
+	// schedules and shared limits.
+	Needed int `json:"needed"`
+	// Uncapped names the fleets that have no cap, and are not in Needed.
+	Uncapped []string `json:"uncapped,omitempty"`
+	// Verdict is provider.VerdictFailed if Needed is above Limit.
+	Verdict provider.Verdict `json:"verdict"`
+	Detail  string           `json:"detail,omitempty"`
+	// RequestID is the cloud's id for the increase that was filed.
+	RequestID string `json:"requestId,omitempty"`
+}
+
+// Quotas compares the account's limits with the fleets' caps. It fails only if an
+// increase could not be filed, and returns the whole list even then.
+func (o *Operator) Quotas(ctx context.Context, opts QuotaOptions) ([]Quota, error) {
+	type reading struct {
+		limits []provider.Quota
+		err    error
+	}
+	quotas := []Quota{}
+	var users [][]quotaUser
+	for i, r := range mapParallel(o.opts.Fleets, func(spec fleet.Spec) reading {
+		limits, err := o.readQuotas(ctx, spec)
+		return reading{limits, err}
+	}) {
+		spec := o.opts.Fleets[i]
+		var info provider.Info
+		if spec.Provider != nil {
+			info = provider.Describe(spec.Provider)
+		}
+		if r.err != nil {
+			unread := Quota{Provider: info.Name, Fleets: []string{spec.ID}, Verdict: provider.VerdictNotChecked, Detail: describe(r.err)}
+			quotas, users = append(quotas, unread), append(users, nil)
+			continue
+		}
+		for _, limit := range r.limits {
+			n := slices.IndexFunc(quotas, func(q Quota) bool { return q.Provider == info.Name && q.Account == info.Account && q.ID == limit.ID })
+			if n < 0 {
+				n, users = len(quotas), append(users, nil)
+				quotas = append(quotas, Quota{Provider: info.Name, Account: info.Account, ID: limit.ID, Name: limit.Name, Limit: limit.Limit, Used: limit.Used})
+			}
+			quotas[n].Fleets, users[n] = append(quotas[n].Fleets, spec.ID), append(users[n], quotaUser{spec, limit.PerMachine})
+		}
+	}
+
+	var errs []error
+	for i := range quotas {
+		if q := &quotas[i]; users[i] != nil {
+			o.judge(ctx, q, users[i])
+			if opts.Request && q.Verdict == provider.VerdictFailed {
+				errs = append(errs, request(ctx, q, users[i][0].Provider))
+			}
+		}
+	}
+	return quotas, errors.Join(errs...)
+}
+
+func (o *Operator) readQuotas(ctx context.Context, spec fleet.Spec) ([]provider.Quota, error) {
+	if spec.Provider == nil {
+		return nil, o.whyNoProvider(spec.ID)
+	}
+	if reader, ok := spec.Provider.(provider.QuotaReader); ok {
+		if limits, err := reader.Quotas(ctx); err != nil || len(limits) > 0 {
+			return limits, err
+		}
+	}
+	return nil, errors.New("the provider reports no vCPU limits")
+}
+
+func (o *Operator) judge(ctx context.Context, q *Quota, users []quotaUser) {
+	q.Needed, q.Uncapped = peakNeed(users, o.opts.Limits)
+	q.Verdict = provider.VerdictWarning
+	switch others := o.usedByOthers(ctx, q, users); {
+	case q.Needed > q.Limit:
+		q.Verdict, q.Detail = provider.VerdictFailed, fmt.Sprintf("raise the limit to %d, or lower the caps", q.Needed)
+	case len(q.Uncapped) > 0:
+		q.Detail = "only this limit bounds " + strings.Join(q.Uncapped, ", ") + "; set maxCapacity or a shared limit"
+	case q.Needed+others > q.Limit:
+		q.Detail = fmt.Sprintf("other machines in the account use about %d, which leaves too little", others)
+	default:
+		q.Verdict = provider.VerdictOK
+	}
+}
+
+// usedByOthers estimates how much of a limit is taken by machines of no such fleet.
+func (o *Operator) usedByOthers(ctx context.Context, q *Quota, users []quotaUser) int {
+	if q.Used == nil || *q.Used+q.Needed <= q.Limit {
+		return 0
+	}
+	others := *q.Used
+	for _, u := range users {
+		machines, _ := o.machines(ctx, u.Provider, u.ID) // Unlisted ones count as someone else's.
+		others -= len(machines) * u.perMachine
+	}
+	return max(0, others)
+}
+
+func request(ctx context.Context, q *Quota, p provider.Provider) error {
+	requester, ok := p.(provider.QuotaRequester)
+	if !ok {
+		q.Detail += "; ask for that in the cloud's console, since it cannot be filed from here"
+		return nil
+	}
+	id, err := requester.RequestQuota(ctx, q.ID, q.Needed)
+	if err != nil {
+		return fmt.Errorf("ask for %d of %s: %w", q.Needed, q.ID, err)
+	}
+	q.RequestID, q.Detail = id, fmt.Sprintf("asked for a limit of %d", q.Needed)
+	return nil
+}
