@@ -29,7 +29,7 @@ func TestFailedVMIsRemovedBeforeItsNameIsUsedAgain(t *testing.T) {
 func TestFullRegionLeavesNothingAndRecovers(t *testing.T) {
 	inWorld(t, realistic, config(zones("1", "2")), func(t *testing.T, w *world) {
 		w.StockOut(azuresim.Offer{})
-		contains(t, w.createFails(1, provider.ErrNoCapacity).Error(), "ZonalAllocationFailed", "not enough capacity")
+		contains(t, w.createFails(provider.ErrNoCapacity).Error(), "ZonalAllocationFailed", "not enough capacity")
 		w.wantLeft(0)
 		w.Restock()
 		w.create(2)
@@ -42,7 +42,7 @@ func TestFailedVMThatCannotBeRemovedIsNoRefusal(t *testing.T) {
 			inWorld(t, realistic, config(zones("1", "2")), func(t *testing.T, w *world) {
 				w.StockOut(azuresim.Offer{Zone: "1"})
 				w.Inject(azuresim.DeleteVM, fault)
-				_ = w.createFails(1, nil)
+				_ = w.createFails(nil)
 				equal(t, "zone", w.create(1).Zone, "2")
 				w.wantLeft(1)
 			})
@@ -66,7 +66,7 @@ func TestLateFailures(t *testing.T) {
 			inWorld(t, realistic, config(), func(t *testing.T, w *world) {
 				w.FailLate(tc.failure)
 				if tc.class != nil {
-					contains(t, w.createFails(1, tc.class).Error(), tc.failure.Code)
+					contains(t, w.createFails(tc.class).Error(), tc.failure.Code)
 					w.wantLeft(0)
 					return
 				}
@@ -126,7 +126,7 @@ func TestFallbacks(t *testing.T) {
 func TestRegionalQuotaEndsTheLaunch(t *testing.T) {
 	inWorld(t, realistic, config(sizes("Standard_D2ds_v4", "Standard_D2as_v5"), zones("1", "2")), func(t *testing.T, w *world) {
 		w.SetLimit(azuresim.RegionalCores, 0)
-		contains(t, w.createFails(1, provider.ErrQuota).Error(), "Total Regional Cores")
+		contains(t, w.createFails(provider.ErrQuota).Error(), "Total Regional Cores")
 		w.wantTried("D2ds_v4/1")
 	})
 }

@@ -25,8 +25,6 @@ type launch struct {
 	req    provider.CreateRequest
 	name   string
 	script []byte
-	// cold says that the data disk's snapshot is missing.
-	cold bool
 }
 
 // Create implements [provider.Provider]. It calls req.Accept once Azure has taken
@@ -57,7 +55,7 @@ func (l *launch) try(ctx context.Context, a placement.Attempt) (provider.Machine
 			return m, err
 		}
 	}
-	wanted := l.request(a.Offering)
+	wanted := l.request(a)
 	poller, err := l.group.vms.BeginCreateOrUpdate(ctx, l.group.name, l.name, wanted,
 		&armcompute.VirtualMachinesClientBeginCreateOrUpdateOptions{IfNoneMatch: new("*")})
 	if err != nil {

@@ -79,7 +79,7 @@ func TestErrorClasses(t *testing.T) {
 			inWorld(t, realistic, config(zones("1", "2")), func(t *testing.T, w *world) {
 				w.Always(azuresim.PutVM, tc.fault)
 				start := time.Now()
-				contains(t, w.createFails(1, tc.class).Error(), tc.fault.Code, tc.fault.Message)
+				contains(t, w.createFails(tc.class).Error(), tc.fault.Code, tc.fault.Message)
 				equal(t, "creates", w.Calls()[azuresim.PutVM], tc.calls)
 				equal(t, "time spent", time.Since(start), 0)
 			})
@@ -99,8 +99,8 @@ func TestUnknownOutcomeIsRepeatedInTheSamePlace(t *testing.T) {
 				w.SetLimit(azuresim.RegionalCores, 2)
 				w.Inject(azuresim.PutVM, fault)
 				w.Inject(azuresim.GetVM, throttled)
-				_ = w.createFails(1, nil)
-				_ = w.createFails(1, nil)
+				_ = w.createFails(nil)
+				_ = w.createFails(nil)
 				equal(t, "state", w.create(1).State, provider.StateRunning)
 				w.wantTried("D2ds_v4/1")
 				w.wantLeft(1)
@@ -113,7 +113,7 @@ func TestLostReplyOfAVMThatThenFailsMovesOn(t *testing.T) {
 	inWorld(t, realistic, config(zones("1", "2")), func(t *testing.T, w *world) {
 		w.StockOut(azuresim.Offer{Zone: "1"})
 		w.Inject(azuresim.PutVM, cloudtest.LostReply())
-		_ = w.createFails(1, nil)
+		_ = w.createFails(nil)
 		equal(t, "zone", w.create(1).Zone, "2")
 		w.wantLeft(1)
 	})
@@ -139,7 +139,7 @@ func TestForeignVMUnderOurNameIsLeftAlone(t *testing.T) {
 			Provisioning: "Failed", FailureCode: "AllocationFailed",
 		})
 		before := w.VMs()
-		_ = w.createFails(1, provider.ErrMisconfigured)
+		_ = w.createFails(provider.ErrMisconfigured)
 		equal(t, "VMs", w.VMs(), before)
 	})
 }
@@ -198,7 +198,7 @@ func TestFailedSignInIsAMisconfiguration(t *testing.T) {
 		options.Credential = lockedOut{}
 		w.factory = azure.Factory(options)
 		w.p = w.open(config())
-		contains(t, w.createFails(1, provider.ErrMisconfigured).Error(), "sign in to Azure", "secret has expired")
+		contains(t, w.createFails(provider.ErrMisconfigured).Error(), "sign in to Azure", "secret has expired")
 		equal(t, "verdict", w.p.Check(t.Context(), owner)[0].Verdict, provider.VerdictFailed)
 	})
 }

@@ -112,7 +112,7 @@ func TestDeleteSparesWhatALaunchIsUsing(t *testing.T) {
 	inWorld(t, realistic, config(), func(t *testing.T, w *world) {
 		w.addNIC(1)
 		leftover := w.list()[0]
-		go w.create(1)
+		w.createAside(1)
 		time.Sleep(time.Second)
 		w.wantStates(provider.StateStarting)
 		starting := w.list()[0]

@@ -150,7 +150,7 @@ func TestReplacedVMIsNeverListedAsDown(t *testing.T) {
 	lagging.ListLag = time.Minute
 	inWorld(t, lagging, config(zones("1", "2")), func(t *testing.T, w *world) {
 		w.StockOut(azuresim.Offer{Zone: "1"})
-		go w.create(1)
+		w.createAside(1)
 		for range 200 {
 			time.Sleep(time.Second)
 			for _, m := range w.list() {

@@ -21,7 +21,7 @@ func vmName(runnerID string) string {
 }
 
 // request returns the VM to ask for. It is the same on every repeat.
-func (l *launch) request(o placement.Offering) armcompute.VirtualMachine {
+func (l *launch) request(a placement.Attempt) armcompute.VirtualMachine {
 	c := &l.config
 	custom, _ := c.usableTags()
 	tags := map[string]*string{}
@@ -36,8 +36,8 @@ func (l *launch) request(o placement.Offering) armcompute.VirtualMachine {
 			UserAssignedIdentities: map[string]*armcompute.UserAssignedIdentitiesValue{c.IdentityID: {}},
 		},
 		Properties: &armcompute.VirtualMachineProperties{
-			HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(o.Type))},
-			StorageProfile:  &armcompute.StorageProfile{ImageReference: imageReference(c.ImageID), OSDisk: c.osDisk(), DataDisks: c.dataDisks(l.cold)},
+			HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(a.Type))},
+			StorageProfile:  &armcompute.StorageProfile{ImageReference: imageReference(c.ImageID), OSDisk: c.osDisk(), DataDisks: c.dataDisks(*a.Cold)},
 			NetworkProfile:  c.networkProfile(l.name, tags),
 			SecurityProfile: c.securityProfile(),
 			OSProfile: &armcompute.OSProfile{
@@ -53,10 +53,10 @@ func (l *launch) request(o placement.Offering) armcompute.VirtualMachine {
 			},
 		},
 	}
-	if o.Zone != "" {
-		vm.Zones = []*string{&o.Zone}
+	if a.Zone != "" {
+		vm.Zones = []*string{&a.Zone}
 	}
-	if o.Spot {
+	if a.Spot {
 		vm.Properties.Priority = new(armcompute.VirtualMachinePriorityTypesSpot)
 		vm.Properties.EvictionPolicy = new(armcompute.VirtualMachineEvictionPolicyTypesDelete)
 		vm.Properties.BillingProfile = &armcompute.BillingProfile{MaxPrice: new(-1.0)} // up to the on-demand price

@@ -32,13 +32,13 @@ func (l *launch) tryWithSnapshot(ctx context.Context, a placement.Attempt) (prov
 		})
 		return gone
 	}
-	l.cold = l.cold || missing()
+	*a.Cold = *a.Cold || !a.Repeat && missing()
 	m, err := l.try(ctx, a)
-	if !l.cold && errors.Is(err, provider.ErrMisconfigured) && missing() {
-		l.cold = true
+	if !*a.Cold && errors.Is(err, provider.ErrMisconfigured) && missing() {
+		*a.Cold = true
 		m, err = l.try(ctx, a)
 	}
-	if l.cold && err == nil {
+	if *a.Cold && err == nil {
 		m.Warning = fmt.Sprintf("snapshot %s does not exist, so the data disk starts empty", id)
 	}
 	return m, err

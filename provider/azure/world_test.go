@@ -118,10 +118,18 @@ func (w *world) create(n int) provider.Machine {
 	return m
 }
 
-// createFails wants an error of exactly the class, which may be nil.
-func (w *world) createFails(n int, class error) error {
+func (w *world) createAside(n int) {
+	go func() {
+		if _, err := w.p.Create(w.t.Context(), request(n)); err != nil {
+			w.t.Errorf("Create: %v", err)
+		}
+	}()
+}
+
+// createFails wants runner 1's launch to fail with exactly the class, which may be nil.
+func (w *world) createFails(class error) error {
 	w.t.Helper()
-	_, err := w.p.Create(w.t.Context(), request(n))
+	_, err := w.p.Create(w.t.Context(), request(1))
 	wantClass(w.t, err, class)
 	return err
 }
