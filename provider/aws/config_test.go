@@ -3,10 +3,12 @@ package aws_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/superplanehq/fleet-manager/bootstrap"
+	fleetconfig "github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/provider"
 	"github.com/superplanehq/fleet-manager/provider/aws"
 	"github.com/superplanehq/fleet-manager/release"
@@ -101,4 +103,16 @@ func TestTooMuchUserDataIsRefusedWithSizeAndLimit(t *testing.T) {
 	c := config(func(c *aws.Config) { c.Machine.Boot.PreInstall = strings.Repeat("x", 15_000) })
 	size, _ := bootstrap.MaxSize(bootstrap.Options{Config: c.Machine.Boot, Cloud: bootstrap.CloudAWS})
 	contains(t, fmt.Sprint(complete(&c)), "boot: ", fmt.Sprint(size), "16384")
+}
+
+func TestExampleAndDocumentedConfigsLoad(t *testing.T) {
+	_, page, _ := strings.Cut(string(must(os.ReadFile("../../docs/aws.md"))), "```yaml\n")
+	page, _, _ = strings.Cut(page, "```")
+	for name, text := range map[string][]byte{"aws.yaml": []byte(page), "aws.json": must(os.ReadFile("../../examples/config/config.example.json"))} {
+		c, err := fleetconfig.Parse(text, fleetconfig.Options{Path: name, Providers: []provider.Factory{aws.Factory(aws.Options{})}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "warnings of "+name, len(c.Warnings), 0)
+	}
 }

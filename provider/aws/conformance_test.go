@@ -1,7 +1,10 @@
 package aws_test
 
 import (
+	"net/http"
 	"net/http/httptest"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,4 +45,36 @@ func TestProviderHasTheOptionalInterfaces(t *testing.T) {
 		t.Fatalf("Open gave %T, %v", p, err)
 	}
 	equal(t, "account", provider.Describe(p).Account, "aws/eu-west-1/staging")
+}
+
+func TestDefaultClientMakesManyCallsAtOnce(t *testing.T) {
+	const calls = 200
+	sim := ec2sim.New(ec2sim.Options{})
+	var arrived atomic.Int32
+	allArrived := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if arrived.Add(1) == calls {
+			close(allArrived)
+		}
+		select {
+		case <-allArrived:
+			sim.ServeHTTP(w, r)
+		case <-time.After(time.Minute):
+		}
+	}))
+	defer server.Close()
+	o := options(sim)
+	o.Endpoint, o.HTTPClient = server.URL, nil
+	p := mustNew(t, config(), o)
+
+	var wg sync.WaitGroup
+	for range calls {
+		wg.Go(func() {
+			if _, err := p.Create(t.Context(), request()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	equal(t, "instances", sim.Live(), calls)
 }

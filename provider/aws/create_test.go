@@ -133,7 +133,7 @@ func TestEchoedRequestIsRedacted(t *testing.T) {
 		encoded := base64.StdEncoding.EncodeToString(script)
 		f.Always(ec2sim.Run, cloudtest.Fault{Status: status, Code: "Odd", Message: token + " in " + encoded, Echo: true})
 		_, err := f.provider.Create(t.Context(), req)
-		contains(t, fmt.Sprintf("%+v", err), "Odd: [redacted] in [redacted] Action=RunInstances")
+		contains(t, fmt.Sprintf("%+v", err), "Odd: [redacted] in [redacted] UserData=[redacted]&Action=RunInstances")
 	}
 }
 

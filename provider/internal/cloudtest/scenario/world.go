@@ -4,6 +4,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -153,7 +154,11 @@ func (w *world) start() {
 	w.must(w.manager.SetFleets([]fleet.Spec{w.spec}))
 	stopped := make(chan error)
 	go func() { stopped <- w.manager.Run(w.t.Context()) }()
-	w.t.Cleanup(func() { <-stopped })
+	w.t.Cleanup(func() {
+		if err := <-stopped; err != nil && !errors.Is(err, context.Canceled) {
+			w.t.Errorf("Run: %v", err)
+		}
+	})
 }
 
 // eventually reports whether done comes true within a quarter of an hour.
