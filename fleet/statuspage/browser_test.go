@@ -89,7 +89,6 @@ func keepsTextAsText(b tab) {
 	b.run("$('[data-key=Runners] a').click()")
 	b.await("$$('[data-key=Events] .badge').map((e) => e.textContent)", "boot failed")
 	sound()
-
 }
 
 func worksBehindATokenAndAPrefix(b tab) {

@@ -49,7 +49,7 @@ func recordRush(t *testing.T) recording {
 		specs := []fleet.Spec{
 			{ID: "gpu", Provider: w.cloud, Policy: fleet.Policy{WarmCapacity: 1}},
 			{ID: "linux-large", Provider: w.cloud, Policy: fleet.Policy{WarmCapacity: 4}, Labels: fleet.Labels{"tier": "ci"}},
-			{ID: "linux-small", Provider: w.cloud, Policy: fleet.Policy{WarmCapacity: 10}},
+			{ID: "linux-small", Provider: w.cloud, Policy: fleet.Policy{WarmCapacity: 12}},
 		}
 		for _, spec := range specs {
 			w.server.AddFleet(spec.ID, "v1.4.0")
@@ -62,7 +62,7 @@ func recordRush(t *testing.T) recording {
 		random := rand.New(rand.NewPCG(1, 2))
 		for second := range 360 {
 			for i, spec := range specs {
-				if random.Float64() < []float64{0.09, 0.3, 0.3}[i]*(1.2+math.Sin(float64(second)/35+2*float64(i)+1)) {
+				if random.Float64() < []float64{0.09, 0.3, 0.2}[i]*(1.2+math.Sin(float64(second)/35+2*float64(i)+1)) {
 					w.server.QueueTask(spec.ID, adminapitest.TaskSpec{Duration: time.Duration(40+random.IntN(80)) * time.Second})
 				}
 			}
@@ -90,7 +90,7 @@ func TestRealManagerInChromium(t *testing.T) {
 
 	b.do(chromedp.Navigate(server.URL))
 	b.await("[$('article h2').textContent, $('article .badge').textContent, $$('article svg').length]", "gpu,quota,3")
-	b.photograph("fleets", 600)
+	b.photograph("fleets", 576)
 	b.run("$('article a').click()")
 	b.await("/Estimated cost: [\\d.]+ USD/.test(document.body.textContent) && $$('[data-key=Events] tr').length > 10", "true")
 	b.photograph("fleet", 1300)

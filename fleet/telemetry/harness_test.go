@@ -86,7 +86,10 @@ type receiver struct {
 }
 
 func (c *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body)
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return
+	}
 	c.mu.Lock()
 	if c.bodies == nil {
 		c.bodies = map[string][]byte{}

@@ -44,11 +44,11 @@ const countTiles = (fleet) => h('div.tiles', counts.map(([label, name]) => tile(
 
 export function eventTable(events, now, whenEmpty) {
   const rows = [...events].reverse().sort((a, b) => Date.parse(b.time) - Date.parse(a.time)).slice(0, MAX_ROWS);
-  return table(['When', 'Event', 'Runner', 'What happened'], rows.map((e) => ({key: e.id + e.time, cells: [
+  return table(['When', 'Event', 'Runner', 'Details'], rows.map((e) => ({key: e.id + e.time, cells: [
     ago(e.time, now),
     badge(e.kind, eventTones[e.kind] ?? 'quiet'),
     e.runnerId && runnerLink(e.fleetId, e.runnerId),
-    h('div', e.dryRun && 'Dry run: ', e.message, ' ', h('span.meta', words(e.reason), e.taskId && ` · task ${e.taskId}`),
+    h('div', e.dryRun && 'Dry run: ', e.message, ' ', h('span.meta', e.reason && `· ${words(e.reason)}`, e.taskId && ` · task ${e.taskId}`),
       e.console && h('details', h('summary', 'Console'), h('pre', e.console))),
   ]})), whenEmpty);
 }
@@ -122,7 +122,7 @@ export async function fleetPage(status, state, get, id, runner) {
     h('section.panel.lead', {'data-tone': tone(fleet)}, head, why(fleet, now),
       h('div.toolbar', countTiles(fleet), ranges(state)), historyChart(history, id, now, true)),
     h('div.pair',
-      panel('Settings', facts([
+      panel('Capacity', facts([
         ['Warm capacity', fleet.warmCapacity], ['Max capacity', fleet.maxCapacity || 'unlimited'], ['Machines', fleet.machines],
         ['Launching', fleet.launching], ['Image', fleet.image], ['Outdated spares', fleet.outdated], ['Rollout', fleet.rollout],
         ['On-demand until', fleet.onDemandUntil && new Date(fleet.onDemandUntil).toLocaleString()], ['Labels', labels(fleet).join(', ')],
