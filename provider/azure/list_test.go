@@ -146,21 +146,25 @@ func TestOneFleetGivingUpFailsNoOther(t *testing.T) {
 }
 
 func TestReplacedVMIsNeverListedAsDown(t *testing.T) {
-	lagging := realistic
-	lagging.ListLag = time.Minute
-	inWorld(t, lagging, config(zones("1", "2")), func(t *testing.T, w *world) {
-		w.StockOut(azuresim.Offer{Zone: "1"})
-		w.createAside(1)
-		for range 200 {
-			time.Sleep(time.Second)
-			for _, m := range w.list() {
-				if m.State.Down() || m.State == provider.StateFailed {
-					t.Fatalf("listed %+v", m)
+	for _, lag := range []time.Duration{0, time.Minute} {
+		t.Run(fmt.Sprint("lag of ", lag), func(t *testing.T) {
+			lagging := realistic
+			lagging.ListLag = lag
+			inWorld(t, lagging, config(zones("1", "2")), func(t *testing.T, w *world) {
+				w.StockOut(azuresim.Offer{Zone: "1"})
+				w.createAside(1)
+				for range 200 {
+					time.Sleep(time.Second)
+					for _, m := range w.list() {
+						if m.State.Down() || m.State == provider.StateFailed {
+							t.Fatalf("listed %+v", m)
+						}
+					}
 				}
-			}
-		}
-		w.wantStates(provider.StateRunning)
-	})
+				w.wantStates(provider.StateRunning)
+			})
+		})
+	}
 }
 
 func TestMarksAreReadAsAzureStoresThem(t *testing.T) {
