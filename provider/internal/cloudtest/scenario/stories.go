@@ -83,7 +83,9 @@ func (w *world) echoes() {
 	inner := w.spec.Provider
 	w.spec.Provider = &spy{inner, func(ctx context.Context, req provider.CreateRequest) (provider.Machine, error) {
 		req.Boot.Token = marker + req.Boot.Token
-		return inner.Create(ctx, req)
+		m, err := inner.Create(ctx, req)
+		w.record(fmt.Sprint(err)) // before the reconciler redacts it again
+		return m, err
 	}}
 	w.EchoCreates()
 	w.start()
@@ -104,7 +106,7 @@ func (w *world) echoes() {
 	}
 	for _, secret := range secrets {
 		if at := strings.Index(text, secret); at >= 0 {
-			w.t.Errorf("A secret shows in the log, the events or the status: %s", text[max(0, at-200):at+len(secret)])
+			w.t.Errorf("A secret shows in an error, the log, the events or the status: %s", text[max(0, at-200):at+len(secret)])
 		}
 	}
 }

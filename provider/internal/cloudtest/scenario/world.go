@@ -131,15 +131,17 @@ func newWorld(t *testing.T, open Open) *world {
 	w.must(err)
 	resolver, err := c.Resolver(config.ClientOptions{HTTPClient: cloudtest.Client(releases)})
 	w.must(err)
-	logger := funcr.New(func(_, line string) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.log = append(w.log, line)
-	}, funcr.Options{Verbosity: 10})
+	logger := funcr.New(func(_, line string) { w.record(line) }, funcr.Options{Verbosity: 10})
 	w.manager, err = fleet.NewManager(fleet.Options{ManagerID: c.ID, Server: client, Releases: resolver, Logger: logger})
 	w.must(err)
 	w.spec = c.Specs(t.Context())[0]
 	return w
+}
+
+func (w *world) record(line string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.log = append(w.log, line)
 }
 
 func (w *world) must(err error) {
