@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -200,6 +201,27 @@ func TestAnotherProviderDeletesTheWholeProcessGroupAndNoOther(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Join(b.cfg.Dir, "machines/r1")); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the folder is left: %v", err)
+	}
+}
+
+func TestRunnerOutlivesTheProcessGroupThatStartedIt(t *testing.T) {
+	const dirVariable = "LOCAL_TEST_DIR"
+	b := newBench(t, "echo done; "+untilTold)
+	if dir := os.Getenv(dirVariable); dir != "" { // this is the child below
+		b.cfg.Dir = dir
+		b.Provider = b.open()
+		b.launch("r1")
+		t.Fatal(syscall.Kill(-os.Getpid(), syscall.SIGKILL))
+	}
+	manager := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	manager.Env = append(os.Environ(), dirVariable+"="+b.cfg.Dir, "TMPDIR="+t.TempDir())
+	manager.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if out, err := manager.CombinedOutput(); fmt.Sprint(err) != "signal: killed" {
+		t.Fatalf("the manager ended with %v: %s", err, out)
+	}
+	b.output(provider.Machine{ID: "r1"})
+	if listed, err := b.List(t.Context(), owner); err != nil || len(listed) != 1 || listed[0].State != provider.StateRunning {
+		t.Errorf("listed %+v, %v", listed, err)
 	}
 }
 
