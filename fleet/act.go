@@ -16,7 +16,7 @@ const (
 	deleteTimeout = 5 * time.Minute
 	// longestActionPause spaces the attempts at an action that keeps failing.
 	longestActionPause = time.Minute
-	// dryRunRest is how long an action that was only reported is not decided again.
+	// dryRunRest is how long a delete that was only reported is not decided again.
 	dryRunRest = day
 )
 
@@ -26,13 +26,12 @@ type task func(ctx context.Context) (apply func(), err error)
 
 // dispatch starts an action and returns at once.
 func (k *keeper) dispatch(a action) {
+	if k.opts.DryRun && k.rehearse(a) {
+		return
+	}
 	retry := &a.runner.retry
 	if a.machine != nil {
 		retry = &a.machine.retry
-	}
-	if k.opts.DryRun && k.rehearse(a) {
-		retry.notUntil = time.Now().Add(dryRunRest)
-		return
 	}
 
 	operation, do := k.taskFor(a, k.stamp())
@@ -79,8 +78,10 @@ func (a action) mark(doing actionKind) {
 func (k *keeper) rehearse(a action) bool {
 	switch a.kind {
 	case actEnd:
+		a.runner.rehearsed = true
 		k.emit(a.runner, Event{Kind: EventRetired, Reason: a.reason, DryRun: true, Message: "Would retire the runner."})
 	case actDelete:
+		a.machine.deleted, a.machine.retry.notUntil = k.stamp(), time.Now().Add(dryRunRest)
 		k.emit(a.runner, Event{Kind: EventMachineDeleted, Reason: a.reason, MachineID: a.machine.ID, DryRun: true, Message: "Would delete the machine."})
 	case actReportDeleted:
 		a.runner.owesReport = false
@@ -126,6 +127,9 @@ func (k *keeper) endTask(r *runner, reason Reason, began moment) task {
 	// A runner that has been heard since is alive, whatever was thought of it.
 	still := func(fresh adminapi.Runner) bool { return !reason.Repair() || fresh.LastSeenAt.Equal(seen) }
 	r.endReason = reason
+	if reason == ReasonSpotReclaimed {
+		k.reclaimed(r) // before its replacement is launched, which the breaker may redirect
+	}
 	return func(ctx context.Context) (func(), error) {
 		result, err := retire.EndIf(ctx, k.server, k.opts.ManagerID, k.id, r.id, still, states...)
 		take, err := k.taking(r, began, result.Runner, err)
@@ -140,9 +144,6 @@ func (k *keeper) ended(r *runner, reason Reason, result retire.Result) {
 	switch result.Outcome {
 	case retire.Ended:
 		k.traffic.arrive(-1, time.Now()) // it terminated, but for no task
-		if reason == ReasonSpotReclaimed {
-			k.reclaimed(r)
-		}
 		k.emit(r, Event{Kind: EventRetired, Reason: reason, Message: "Retired the runner."})
 	case retire.Canceled:
 		r.endReason = ""

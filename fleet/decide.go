@@ -139,7 +139,7 @@ func (d *decider) consider(r *runner) {
 	case r.unknown:
 		d.considerStranger(r)
 	case r.absent || r.state == "":
-		if d.v.runnersTried {
+		if d.v.runnersTried && !d.v.forgettable(r) {
 			d.inspect(r)
 		}
 	default:
@@ -147,23 +147,23 @@ func (d *decider) consider(r *runner) {
 	}
 }
 
-// do adds an action on a record, unless it has to wait. It reports whether it did.
-func (d *decider) do(kind actionKind, r *runner, reason Reason) bool {
+// do adds an action on a record, unless it has to wait.
+func (d *decider) do(kind actionKind, r *runner, reason Reason) {
+	if kind == actEnd && r.rehearsed {
+		return
+	}
 	taken := func(a action) bool { return a.runner == r && a.machine == nil }
 	if r.doing != noAction || !r.retry.ready(d.now) || d.free[kind.lane()] <= 0 || slices.ContainsFunc(d.actions, taken) {
-		return false
+		return
 	}
-	return d.add(action{kind: kind, runner: r, reason: reason})
+	d.add(action{kind: kind, runner: r, reason: reason})
 }
 
 func (d *decider) inspect(r *runner) { d.do(actInspect, r, "") }
 
-func (d *decider) add(a action) bool {
-	free := &d.free[a.kind.lane()]
-	if *free <= 0 {
-		return false
+func (d *decider) add(a action) {
+	if free := &d.free[a.kind.lane()]; *free > 0 {
+		*free--
+		d.actions = append(d.actions, a)
 	}
-	*free--
-	d.actions = append(d.actions, a)
-	return true
 }

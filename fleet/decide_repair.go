@@ -170,7 +170,7 @@ func (d *decider) considerOrphan(r *runner) {
 }
 
 func (d *decider) considerIdle(r *runner) {
-	if r.doing == actEnd {
+	if r.doing == actEnd || r.rehearsed {
 		return
 	}
 	ours := r.ours() && (!d.leaving || len(r.machines) > 0)

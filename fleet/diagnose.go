@@ -74,8 +74,9 @@ func (k *keeper) cause(now time.Time) (Cause, string) {
 	// A refusal or a failed boot is old news once nothing is wanted, unless it is of
 	// a kind that will meet the next task too.
 	wanting := d.short > d.capped || k.view.launching > 0
+	justRefused := now.Sub(s.lastEnded) < unansweredFor // its record may still be in the counts
 	switch {
-	case s.refusals.closed() && (wanting || s.refusals.cause == CauseMisconfigured):
+	case s.refusals.closed() && (wanting || justRefused || s.refusals.cause == CauseMisconfigured):
 		return s.refusals.cause, s.refusals.message
 	case s.boots.failures >= failedBootsToClose, s.boots.closed() && (wanting || c.PendingRunners > 0):
 		return s.boots.cause, s.boots.message

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/superplanehq/fleet-manager/adminapi"
 	"github.com/superplanehq/fleet-manager/fleet/internal/pace"
 	"github.com/superplanehq/fleet-manager/fleet/internal/share"
 	"github.com/superplanehq/fleet-manager/provider"
@@ -23,6 +24,9 @@ const (
 	settleFor = 5 * time.Second
 	// readsPerPass ends a single pass over a fleet that never stops changing.
 	readsPerPass = 200
+
+	// uncountedPatience is how long a shared limit waits for a fleet's first count.
+	uncountedPatience = 2 * time.Minute
 
 	defaultIdleTimeout  = time.Minute
 	defaultRolloutBatch = 5
@@ -201,9 +205,10 @@ func (k *keeper) begin(r *run) {
 	k.run = r
 	v := &k.view
 	v.rowRead, v.counts, v.earlier, v.tasks, v.runnersTried = moment{}, countReading{}, countReading{}, taskReading{}, false
-	k.watches = [watchCount]watch{}
+	k.watches, k.grant = [watchCount]watch{}, share.Grant{}
 	k.want(rowWatch, countsWatch, runnersWatch, machinesWatch)
 	k.ledger.accruedAt = r.began
+	k.ledger.caughtUp = k.ledger.caughtUp && r.once // another leader may have come and gone
 	if k.traffic.lastTaskAt.IsZero() {
 		k.traffic.lastTaskAt = r.began
 	}
@@ -216,7 +221,11 @@ func (k *keeper) end() {
 			r.launch.prove(Proof{}, errStopped)
 		}
 	}
-	k.member.Claim(share.Claim{Held: k.last.claim.Held})
+	held := k.view.counts.live() + k.view.local()
+	if !k.view.counts.began.happened() {
+		held = len(k.view.runners)
+	}
+	k.member.Claim(share.Claim{Held: held})
 	k.run = nil
 }
 
@@ -253,10 +262,10 @@ func (k *keeper) step(now time.Time) (next time.Time, over bool) {
 	k.refuseRequests()
 	d := k.decide(now)
 	k.last = d
-	k.launch(d, now)
 	for _, a := range d.actions {
 		k.dispatch(a)
 	}
+	k.launch(d, now)
 	k.followRollout(d)
 	k.answerReplacements()
 	k.diagnose(now)
@@ -270,7 +279,7 @@ func (k *keeper) step(now time.Time) (next time.Time, over bool) {
 		next = due
 	}
 	if r.once {
-		return next, r.working == 0 && (due.IsZero() || due.Sub(now) > countsGap)
+		return next, r.working == 0 && !k.grant.Undecided && (due.IsZero() || due.Sub(now) > countsGap)
 	}
 	return next, k.emptied()
 }
@@ -280,8 +289,13 @@ func (k *keeper) decide(now time.Time) decision {
 	v := &k.view
 	t := k.terms(now)
 	d := decide(t, v, now)
-	// A fleet that cannot be counted must not hold up those it shares a limit with.
-	if v.counts.began.happened() || k.watches[countsWatch].err != nil || now.Sub(k.run.began) >= quietTick {
+	if !v.counts.began.happened() {
+		// A fleet that cannot be counted holds up those that share a limit with it only
+		// for a while. Its machines then stand in for its runners.
+		if errors.Is(k.watches[countsWatch].err, adminapi.ErrFleetNotFound) || now.Sub(k.run.began) >= uncountedPatience {
+			k.member.Claim(share.Claim{Held: len(v.runners)})
+		}
+	} else {
 		k.grant = k.member.Claim(d.claim)
 		if k.grant.Share < d.claim.Wanted || k.grant.Room < d.short {
 			t.room = k.grant.Room

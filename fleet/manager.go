@@ -78,6 +78,9 @@ func (m *Manager) run(ctx context.Context, once bool) error {
 	}
 	m.session = s
 	for _, k := range m.keepers {
+		k.member.Forget()
+	}
+	for _, k := range m.keepers {
 		m.start(k)
 	}
 	m.mu.Unlock()

@@ -42,6 +42,11 @@ func (k *keeper) sawMachines(listed []provider.Machine, began moment) {
 		for _, m := range r.machines {
 			if !m.listedAt.Equal(began.at) && began.after(m.known) {
 				m.missed(began, now)
+				// Some clouds show an eviction only as a deletion that nobody asked for. A
+				// machine that powered itself off would now be listed as deleted instead.
+				if m.gone && m.Spot && m.State == provider.StateDeleting && !m.deleted.happened() && (r.lostReported || r.endReason == ReasonMachineStopped) {
+					k.reclaimed(r)
+				}
 			}
 		}
 	}
@@ -101,6 +106,7 @@ func (v *view) forgettable(r *runner) bool {
 	case r.unknown:
 		return r.all(func(m *machine) bool { return !m.deleting && (m.gone || m.finished()) })
 	default:
-		return r.absent && len(r.machines) == 0 && r.launch == nil
+		// One of ours is read once more even with no machine: the server may want news of it.
+		return r.absent && len(r.machines) == 0 && r.launch == nil && (!r.tagged || v.reportsUnwanted)
 	}
 }

@@ -59,12 +59,19 @@ func (p Policy) capacitiesAt(now time.Time) (warm, limit int) {
 	return warm, limit
 }
 
-// openAt goes by the clock on the wall alone, so an hour that a clock change
-// skips or repeats is skipped or repeated here too.
+// openAt goes by the clock on the wall. When that is put back, it is taken to stand
+// still until it has caught up, so that no window opens or closes twice.
 func (w Window) openAt(now time.Time) bool {
 	now = now.UTC()
 	if w.Location != nil {
 		now = now.In(w.Location)
+	}
+	if changed, _ := now.ZoneBounds(); !changed.IsZero() {
+		last := changed.Add(-time.Second)
+		_, before := last.Zone()
+		if _, after := now.Zone(); now.Sub(changed) < time.Duration(before-after)*time.Second {
+			now = last
+		}
 	}
 	hour, minute, second := now.Clock()
 	clock := time.Duration(hour)*time.Hour + time.Duration(minute)*time.Minute + time.Duration(second)*time.Second

@@ -113,6 +113,8 @@ type runner struct {
 	bootFailure string
 	// stale marks an idle runner that an operator wants replaced.
 	stale bool
+	// rehearsed marks a runner that a dry run would have ended.
+	rehearsed bool
 	// booting is machine time that is not yet known to be of use.
 	booting time.Duration
 

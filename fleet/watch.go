@@ -114,7 +114,7 @@ func (k *keeper) scheduleOf(id watchID, d decision) (schedule, bool) {
 		_, notices := k.spec.Provider.(provider.Watcher)
 		return schedule{period: time.Second, gap: time.Second}, notices
 	default:
-		return schedule{period: time.Hour}, !k.ledger.caughtUp && !k.opts.DryRun && !k.leaving && v.machinesRead.happened() && c.began.happened()
+		return schedule{period: time.Hour}, !k.ledger.caughtUp && !k.opts.DryRun && !k.leaving && v.machinesRead.happened() && v.runnersRead.happened()
 	}
 }
 

@@ -36,6 +36,8 @@ type Grant struct {
 	Share, Room int
 	// Limit names the fullest of its limits.
 	Limit string
+	// Undecided is set while a fleet under one of its limits has made no claim yet.
+	Undecided bool
 }
 
 // Pool holds the limits of one manager. Its zero value has none.
@@ -78,7 +80,7 @@ func (p *Pool) SetLimits(limits []*Limit) {
 			m.limits = append(m.limits, l)
 		}
 	}
-	p.divide(nil)
+	p.divide(nil, true)
 }
 
 // Claim records what the fleet has and wants, and returns what it may have.
@@ -86,16 +88,28 @@ func (m *Member) Claim(c Claim) Grant {
 	p := m.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	changed := !m.known || c != m.claim
+	first, changed := !m.known, c != m.claim
 	m.claim, m.known = c, true
 	if len(m.limits) == 0 {
 		return Grant{Share: Unlimited, Room: Unlimited}
 	}
-	if changed {
-		p.divide(m)
+	if first || changed {
+		p.divide(m, first)
 	}
 	room, name := m.room()
-	return Grant{Share: m.share, Room: room, Limit: name}
+	return Grant{Share: m.share, Room: room, Limit: name, Undecided: slices.ContainsFunc(m.limits, (*Limit).undecided)}
+}
+
+// Forget withdraws the fleet's claim. Until it makes another it may hold anything,
+// so nothing is free under its limits.
+func (m *Member) Forget() {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	m.known = false
+}
+
+func (l *Limit) undecided() bool {
+	return slices.ContainsFunc(l.Members, func(m *Member) bool { return !m.known })
 }
 
 // Take reserves room for one launch, if there still is any.
@@ -117,10 +131,10 @@ func (m *Member) room() (room int, fullest string) {
 	for _, l := range m.limits {
 		free := l.Max
 		for _, other := range l.Members {
-			if !other.known {
-				free = 0 // it may hold anything
-			}
 			free -= other.claim.Held
+		}
+		if l.undecided() {
+			free = 0
 		}
 		if free < room {
 			room, fullest = free, l.Name
@@ -129,8 +143,9 @@ func (m *Member) room() (room int, fullest string) {
 	return max(room, 0), fullest
 }
 
-// divide works out every share, and wakes the members that should look again.
-func (p *Pool) divide(asking *Member) {
+// divide works out every share, and wakes the members that should look again: all
+// of them after a first claim.
+func (p *Pool) divide(asking *Member, first bool) {
 	left := make(map[*Limit]int, len(p.limits))
 	for _, l := range p.limits {
 		left[l] = l.Max
@@ -149,7 +164,7 @@ func (p *Pool) divide(asking *Member) {
 	fill(order, left, func(c Claim) int { return c.Wanted })
 
 	for _, m := range p.members {
-		if m != asking && (m.claim.Held < m.claim.Wanted || m.share < m.claim.Held) {
+		if m != asking && (first || m.claim.Held < m.claim.Wanted || m.share < m.claim.Held) {
 			m.wake()
 		}
 	}

@@ -1,0 +1,207 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/adminapi/adminapitest"
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/internal/rig"
+	"github.com/superplanehq/fleet-manager/provider/providertest"
+)
+
+// A watch follows the admin calls. The rig itself checks every machine's deletion.
+type watch struct {
+	// foreign holds the ids of the runners that are not the manager's to touch.
+	foreign map[string]bool
+
+	mu sync.Mutex
+	// read holds the runners that a process has read since it last tried to end them.
+	read map[about]bool
+	// deletes counts a process's DELETEs that are on their way, by fleet.
+	deletes map[about]int
+}
+
+type about struct {
+	p  *process
+	id string
+}
+
+func (w *watch) sent(s *sim, p *process, c adminapitest.Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.read == nil {
+		w.read, w.deletes = map[about]bool{}, map[about]int{}
+	}
+	runner := about{p, c.RunnerID}
+	if c.Operation == adminapitest.OpGetRunner {
+		w.read[runner] = true
+	}
+	if c.Operation != adminapitest.OpDeleteRunner {
+		return
+	}
+	if w.foreign[c.RunnerID] {
+		s.t.Errorf("runner %s is not the manager's, but got a DELETE", c.RunnerID)
+	}
+	if !w.read[runner] {
+		s.t.Errorf("runner %s got a DELETE without being read first", c.RunnerID)
+	}
+	delete(w.read, runner)
+	if w.deletes[about{p, c.FleetID}]++; !s.later && w.deletes[about{p, c.FleetID}] > 4 {
+		s.t.Errorf("more than 4 DELETEs are in flight to a Base server")
+	}
+}
+
+func (w *watch) arrived(s *sim, p *process, c adminapitest.Call, delivered bool) {
+	if c.Operation != adminapitest.OpDeleteRunner {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.deletes[about{p, c.FleetID}]--
+	if delivered && !s.later {
+		s.sum.baseDeletes.Add(1)
+	}
+}
+
+func (s *sim) live(fleetID string) int {
+	c := s.Server.Counts(fleetID)
+	return c.PendingRunners + c.IdleRunners + c.BusyRunners
+}
+
+// checkCeilings runs after each CreateRunner. Two managers may overshoot.
+func (s *sim) checkCeilings(fleetID string) {
+	if s.overlap {
+		return
+	}
+	if limit, live := s.policies[fleetID].MaxCapacity, s.live(fleetID); limit > 0 && live > limit {
+		s.t.Errorf("a launch took fleet %s to %d runners, above its maxCapacity of %d", fleetID, live, limit)
+	}
+	for _, limit := range s.limits {
+		total := 0
+		for id := range s.policies {
+			total += s.live(id)
+		}
+		if total > limit.MaxRunners {
+			s.t.Errorf("a launch took the fleets to %d runners, above their limit of %d", total, limit.MaxRunners)
+		}
+	}
+}
+
+// unsettled says what still keeps the world from rest.
+func (s *sim) unsettled() string {
+	machines := map[string]int{}
+	for _, m := range s.Cloud.Machines() {
+		if s.watch.foreign[m.RunnerID] {
+			continue
+		}
+		machines[m.RunnerID]++
+		if r, _ := s.Server.Runner(m.RunnerID); r.State != adminapi.RunnerIdle || m.State.Down() {
+			return fmt.Sprintf("machine %s is %s and its runner %s", m.ID, m.State, r.State)
+		}
+	}
+	for _, f := range s.running[0].Status().Fleets {
+		if n := s.Server.CountTasks(f.ID, adminapi.TaskQueued, adminapi.TaskReserved, adminapi.TaskRunning); n > 0 {
+			return fmt.Sprintf("fleet %s has %d unfinished tasks: %s %s", f.ID, n, f.Cause, f.Message)
+		}
+		ours := 0
+		for _, r := range s.Server.Runners(f.ID) {
+			switch {
+			case s.watch.foreign[r.ID]:
+			case r.State != adminapi.RunnerTerminated && machines[r.ID] != 1:
+				return fmt.Sprintf("runner %s is %s and has %d machines", r.ID, r.State, machines[r.ID])
+			case r.State != adminapi.RunnerTerminated:
+				ours++
+				if s.policies[f.ID].Rollout == fleet.RolloutRolling && r.RunnerVersion != f.RunnerVersion {
+					return fmt.Sprintf("runner %s is still of %s", r.ID, r.RunnerVersion)
+				}
+			case s.later && !r.RegisteredAt.IsZero() && r.ProviderDeletedAt.IsZero():
+				return fmt.Sprintf("the server was not told that the machine of runner %s has gone", r.ID)
+			}
+		}
+		if ours > f.WarmCapacity || len(s.limits) == 0 && s.live(f.ID) < f.WarmCapacity {
+			return fmt.Sprintf("fleet %s has %d spares, %d of them ours, and wants %d", f.ID, s.live(f.ID), ours, f.WarmCapacity)
+		}
+	}
+	return ""
+}
+
+func (s *sim) checkRecovery() {
+	// A dead busy runner holds its place under a ceiling for 15 minutes, and a long
+	// queue may have to pass through what is left.
+	const patience = 4 * time.Hour
+	const minutes = 2
+	why := ""
+	for began := time.Now(); time.Since(began) < patience; {
+		rig.Pass(time.Minute)
+		if why = s.unsettled(); why != "" {
+			continue
+		}
+		admin, cloud := s.Server.Requests(), s.Cloud.Counts()
+		rig.Pass(minutes * time.Minute)
+		if why = s.unsettled(); why == "" {
+			if why = s.noisy(admin, cloud, minutes); why == "" {
+				return
+			}
+		}
+	}
+	s.t.Errorf("%v after the last fault, %s", patience, why)
+}
+
+func (s *sim) noisy(adminBefore int, cloudBefore providertest.Counts, minutes int) string {
+	perFleet := 8
+	if s.opts.PollInterval > 0 {
+		perFleet += int(time.Minute / s.opts.PollInterval)
+	}
+	for id := range s.policies { // each further page of a list is a request
+		perFleet += 2 * (s.live(id) / 7)
+	}
+	admin, cloud, span := s.Server.Requests()-adminBefore, s.Cloud.Counts(), minutes*len(s.specs)
+	if admin > perFleet*span || cloud.ListCalls-cloudBefore.ListCalls > 4*span ||
+		cloud.CreateCalls != cloudBefore.CreateCalls || cloud.DeleteCalls != cloudBefore.DeleteCalls {
+		return fmt.Sprintf("the calls have not died down: %d to the server in %d minutes, and the cloud's went from %+v to %+v", admin, minutes, cloudBefore, cloud)
+	}
+	return ""
+}
+
+func (s *sim) checkStop() {
+	before, live := len(s.Cloud.Machines()), s.live(s.specs[0].ID)
+	s.stopOne()
+	if after := len(s.Cloud.Machines()); after < before || s.live(s.specs[0].ID) < live {
+		s.t.Errorf("stopping the manager took the machines from %d to %d, or ended a runner", before, after)
+	}
+}
+
+func (s *sim) checkHistory() {
+	s.sum.tasks.Add(int64(len(s.tasks)))
+	switch lost := s.Server.CanceledByDelete(); {
+	case !s.later:
+		s.sum.baseRacesLost.Add(int64(lost))
+	case lost > 0:
+		s.t.Errorf("%d tasks were canceled on a Later server", lost)
+	}
+
+	var events []fleet.Event
+	for _, p := range s.past {
+		events = append(events, p.Events("")...)
+	}
+	slices.SortStableFunc(events, func(a, b fleet.Event) int { return a.Time.Compare(b.Time) })
+	for _, e := range events {
+		if *oneSeed != 0 {
+			s.t.Logf("%s %s %s %s %.8s %s", e.Time.Format(time.TimeOnly), e.FleetID, e.Kind, e.Reason, e.RunnerID, e.Message)
+		}
+		r, _ := s.Server.Runner(e.RunnerID)
+		switch {
+		case e.Kind == fleet.EventMachineDeleted && s.watch.foreign[e.RunnerID]:
+			s.t.Errorf("machine %s is not the manager's, but was deleted", e.MachineID)
+		case e.Kind != fleet.EventRetired || e.Reason != fleet.ReasonSurplus:
+		case r.RegisteredAt.IsZero():
+			s.t.Errorf("runner %s was retired as surplus while it booted", r.ID)
+		case r.TerminatedAt.Sub(r.RegisteredAt) < s.policies[e.FleetID].IdleTimeout:
+			s.t.Errorf("runner %s was retired as surplus after only %v", r.ID, r.TerminatedAt.Sub(r.RegisteredAt))
+		}
+	}
+}
