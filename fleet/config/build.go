@@ -32,13 +32,13 @@ func (s *source) decode() *builder {
 	return b
 }
 
-func (s *source) build(overrides []override) (*Config, error) {
+func (s *source) build() (*Config, error) {
 	b := s.decode()
 	if s.root.Kind == document.List || s.root.Kind == document.Scalar {
 		return nil, failure(s.name, b.Decoder)
 	}
 	c := b.file.Config
-	c.source, c.overrides = s, overrides
+	c.source = s
 	b.completeManager(&c)
 	b.buildFleets(&c)
 	b.completeReleaseURL(&c)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/superplanehq/fleet-manager/fleet"
 )
 
 // SetOverrides changes some of a fleet's values, all or none, and keeps them in
@@ -22,12 +24,15 @@ func (l *Live) SetOverrides(ctx context.Context, fleetID, origin string, variabl
 // that the values before it are back in force. Otherwise it changes nothing.
 func (l *Live) RevertOverrides(ctx context.Context, fleetID, origin string) error {
 	return l.changeOverrides(ctx, func(c *Config) (*Config, error) {
-		plain, err := c.source.build(nil)
+		i := c.indexOf(fleetID)
+		if i < 0 {
+			return c, nil
+		}
+		plain, err := c.rebuild(i, c.without(func(o override) bool { return o.FleetID == fleetID }))
 		if err != nil {
 			return nil, err
 		}
-		next, _ := plain.withStored(c.without(func(o override) bool { return o.FleetID == fleetID && o.Origin == origin }))
-		return next, nil
+		return plain.withMost(i, c.without(func(o override) bool { return o.FleetID != fleetID || o.Origin == origin })), nil
 	})
 }
 
@@ -42,11 +47,14 @@ func (l *Live) ClearOverrides(ctx context.Context, fleetID string, keys ...strin
 	}
 	var cleared []Override
 	err := l.changeOverrides(ctx, func(c *Config) (*Config, error) {
+		i := c.indexOf(fleetID)
+		if i < 0 {
+			return nil, fmt.Errorf("%w: %q", fleet.ErrUnknownFleet, fleetID)
+		}
 		cleared = slices.DeleteFunc(c.Overrides(), func(o Override) bool { return !selected(o.FleetID, o.Key) })
-		next, err := c.source.build(c.without(func(o override) bool { return selected(o.FleetID, o.Key) }))
+		next, err := c.rebuild(i, c.without(func(o override) bool { return selected(o.FleetID, o.Key) }))
 		if err != nil {
-			return nil, fmt.Errorf("the remaining overrides would be invalid, so clear them too: %w",
-				relative(fleetPath(c.indexOf(fleetID)), err))
+			return nil, fmt.Errorf("the remaining overrides would be invalid, so clear them too: %w", err)
 		}
 		return next, nil
 	})
@@ -72,7 +80,6 @@ func (l *Live) changeOverrides(ctx context.Context, change func(*Config) (*Confi
 	if err != nil {
 		return err
 	}
-	next.pinTo(old)
 	// Stored first: a value that is in force must survive a restart.
 	if err := l.store(next.overrides); err != nil {
 		return fmt.Errorf("store the overrides: %w", err)

@@ -55,7 +55,7 @@ func Load(o Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := s.build(nil)
+	c, err := s.build()
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func Parse(data []byte, o Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.build(nil)
+	return s.build()
 }
 
 // source is a config's text, and all else that is needed to build it again.

@@ -85,7 +85,7 @@ func (o override) apply(d *document.Decoder, t document.Target, path string) {
 	}
 }
 
-// Overrides returns the overrides in force, oldest first.
+// Overrides returns the overrides in force.
 func (c *Config) Overrides() []Override {
 	var out []Override
 	for i, o := range c.overrides {
@@ -113,7 +113,7 @@ func (c *Config) With(fleetID string, variables []Variable) (*Config, []Change, 
 func (c *Config) with(fleetID, origin string, variables []Variable) (*Config, []Change, error) {
 	i := c.indexOf(fleetID)
 	if i < 0 {
-		return nil, nil, fmt.Errorf("%w %q", fleet.ErrUnknownFleet, fleetID)
+		return nil, nil, fmt.Errorf("%w: %q", fleet.ErrUnknownFleet, fleetID)
 	}
 	b := c.source.decode()
 	written := b.decodeFleet(&Fleet{}, i)
@@ -129,7 +129,7 @@ func (c *Config) with(fleetID, origin string, variables []Variable) (*Config, []
 		changes[n] = Change{Key: setting.Key, Before: c.valueOf(fleetID, setting.Key)}
 		list = push(list, override{fleetID, Variable{setting.Key, v.Value}, origin, time.Now().UTC(), b.fingerprint(i, setting)})
 	}
-	next, err := c.source.build(list)
+	next, err := c.rebuild(i, list)
 	if mistakes := failure("", b.Decoder); mistakes != nil || err != nil {
 		return nil, nil, relative(fleetPath(i), mistakes, err)
 	}
@@ -175,36 +175,46 @@ func (c *Config) withStored(stored []override) (*Config, []string) {
 			}
 		}
 	}
-	next, err := c.source.build(standing)
-	if err != nil {
-		next = c
-		for _, f := range c.Fleets {
-			next = next.withMost(slices.DeleteFunc(slices.Clone(standing), func(o override) bool { return o.FleetID != f.ID }))
-		}
+	next := c
+	for i, f := range c.Fleets {
+		next = next.withMost(i, slices.DeleteFunc(slices.Clone(standing), func(o override) bool { return o.FleetID != f.ID }))
 	}
 	var yielded []string
-	for _, o := range stored {
+	for i, o := range stored {
+		if slices.ContainsFunc(next.overrides, o.sameKey) || slices.ContainsFunc(stored[:i], o.sameKey) {
+			continue
+		}
 		why := "the config file has changed that key, or dropped the fleet"
 		if slices.ContainsFunc(standing, o.sameKey) {
 			why = "it conflicts with the config file"
 		}
-		if note := fmt.Sprintf("the override of %s in fleet %s has ended: %s", o.Key, o.FleetID, why); !slices.ContainsFunc(next.overrides, o.sameKey) && !slices.Contains(yielded, note) {
-			yielded = append(yielded, note)
-		}
+		yielded = append(yielded, fmt.Sprintf("the override of %s in fleet %s has ended: %s", o.Key, o.FleetID, why))
 	}
 	return next, yielded
 }
 
-// withMost adds one fleet's overrides: all if they are valid together, else all but
-// one key's, else none.
-func (c *Config) withMost(own []override) *Config {
+// withMost adds the overrides of the i-th fleet: all if they are valid together, else
+// all but one key's, else none.
+func (c *Config) withMost(i int, own []override) *Config {
 	if len(own) == 0 {
 		return c
 	}
 	for _, left := range append([]override{{}}, own...) {
-		if next, err := c.source.build(slices.Concat(c.overrides, slices.DeleteFunc(slices.Clone(own), left.sameKey))); err == nil {
+		if next, err := c.rebuild(i, slices.Concat(c.overrides, slices.DeleteFunc(slices.Clone(own), left.sameKey))); err == nil {
 			return next
 		}
 	}
 	return c
+}
+
+// rebuild returns c with other overrides, which differ only for the i-th fleet.
+func (c *Config) rebuild(i int, overrides []override) (*Config, error) {
+	b, next := c.source.decode(), *c
+	next.overrides, next.Fleets = overrides, slices.Clone(c.Fleets)
+	next.Fleets[i] = b.buildFleet(&next, i)
+	b.completeReleaseURL(&next)
+	if err := failure("", b.Decoder); err != nil {
+		return nil, relative(fleetPath(i), err)
+	}
+	return &next, nil
 }

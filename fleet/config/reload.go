@@ -111,7 +111,7 @@ func (l *Live) successor(r reading) (*Config, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	next, err := s.build(nil)
+	next, err := s.build()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -132,7 +132,7 @@ func (c *Config) pinTo(old *Config) []string {
 	pin(&changed, "stateDir", &c.StateDir, old.StateDir)
 	pin(&changed, "reconciliation", &c.Reconciliation, old.Reconciliation)
 	pin(&changed, "http", &c.HTTP, old.HTTP)
-	pin(&changed, "status.listen", &c.Status.Listen, old.Status.Listen)
+	pin(&changed, "status", &c.Status, old.Status)
 	pin(&changed, "telemetry", &c.Telemetry, old.Telemetry)
 	pin(&changed, "cost", &c.Cost, old.Cost)
 	return changed
@@ -181,7 +181,7 @@ func (l *Live) followOverrides(ctx context.Context) {
 	if err != nil || slices.EqualFunc(stored, l.stored, override.equal) {
 		return
 	}
-	plain, err := c.source.build(nil)
+	plain, err := c.source.build()
 	if err == nil {
 		err = l.adopt(ctx, plain)
 	}

@@ -1,0 +1,144 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// advance starts every target whose turn has come, and ends the jobs that have nothing
+// left to do. A fleet belongs to the earliest job that has not finished with it, so
+// jobs change a fleet in the order in which they were queued. The caller holds r.mu.
+func (r *Runner) advance(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	holders := map[string]string{}
+	for _, j := range r.jobs {
+		if j.unsaved {
+			_ = r.save(j) // The first failure has been logged.
+		}
+		if j.Job.State.Done() {
+			continue
+		}
+		r.advanceJob(ctx, j, holders)
+		for _, t := range j.Job.Targets {
+			if !t.State.Done() && holders[t.FleetID] == "" {
+				holders[t.FleetID] = j.Job.ID
+			}
+		}
+	}
+	r.prune()
+}
+
+func (r *Runner) advanceJob(ctx context.Context, j *run, holders map[string]string) {
+	batch, halted := j.currentBatch()
+	changed := false
+	for i := range j.Job.Targets {
+		t := &j.Job.Targets[i]
+		was := *t
+		switch holder := holders[t.FleetID]; {
+		case t.State.Done() || j.workers[i] != nil:
+		case t.State == StateInProgress:
+			r.start(ctx, j, i)
+		case j.Job.Cancelling:
+			t.end(StateCancelled, "")
+		case halted > 0 && t.Batch > halted:
+			t.end(StateSkipped, fmt.Sprintf("Batch %d failed.", halted))
+		case t.Batch > batch:
+		case holder != "":
+			t.State, t.Message = StateWaiting, fmt.Sprintf("Job %s has this fleet first.", holder)
+		default:
+			t.State, t.Message, t.StartedAt = StateInProgress, "", time.Now().UTC()
+			r.start(ctx, j, i)
+		}
+		changed = changed || t.State != was.State || t.Message != was.Message
+	}
+	if !slices.ContainsFunc(j.Job.Targets, func(t Target) bool { return !t.State.Done() }) {
+		state, message := j.verdict()
+		r.finish(j, state, message)
+	} else if changed {
+		_ = r.save(j) // No step acts before it has saved the job itself.
+	}
+}
+
+// currentBatch returns the first batch that is not done, and the batch of the first
+// failure that stops the job, or 0.
+func (j *run) currentBatch() (batch, halted int) {
+	for _, t := range slices.Backward(j.Job.Targets) {
+		if !t.State.Done() {
+			batch = t.Batch
+		}
+		if j.stoppedBy(t) >= 0 && t.State.Done() {
+			halted = t.Batch
+		}
+	}
+	return batch, halted
+}
+
+// stoppedBy returns the step of t that failed without continueOnFailure, or -1.
+func (j *run) stoppedBy(t Target) int {
+	for i, s := range t.Steps {
+		if s.State == StateFailed && !j.plan.operations[i].ContinueOnFailure {
+			return i
+		}
+	}
+	return -1
+}
+
+func (j *run) verdict() (State, string) {
+	failed := slices.IndexFunc(j.Job.Targets, func(t Target) bool { return t.State == StateFailed })
+	switch {
+	case j.Job.Count(StateCancelled) > 0:
+		return StateCancelled, ""
+	case failed >= 0:
+		t := j.Job.Targets[failed]
+		return StateFailed, fmt.Sprintf("%d of %d targets failed. %s: %s", j.Job.Count(StateFailed), len(j.Job.Targets), t.FleetID, t.Message)
+	default:
+		return StateSuccess, ""
+	}
+}
+
+// finish ends a job. The caller holds r.mu.
+func (r *Runner) finish(j *run, state State, message string) {
+	j.Job.State, j.Job.Message, j.Job.Cancelling, j.Job.FinishedAt = state, message, false, time.Now().UTC()
+	_ = r.save(j) // advance tries again.
+	r.log.Info("Job ended", "job_id", j.Job.ID, "plan", j.Job.Plan, "state", state)
+	if state == StateFailed {
+		r.warn(fmt.Sprintf("Job %s of plan %s failed: %s", j.Job.ID, j.Job.Plan, message))
+	}
+}
+
+// end gives t its last state. Steps that have not run end with it.
+func (t *Target) end(state State, message string) {
+	t.State, t.Message, t.FinishedAt = state, message, time.Now().UTC()
+	for i := range t.Steps {
+		if s := &t.Steps[i]; !s.State.Done() {
+			if s.State = StateSkipped; state == StateCancelled {
+				s.State = StateCancelled
+			}
+		}
+	}
+}
+
+// start works on a target until it ends or the Runner stops. The caller holds r.mu.
+func (r *Runner) start(ctx context.Context, j *run, target int) {
+	work, cancel := context.WithCancelCause(ctx)
+	j.workers[target] = cancel
+	if j.Job.Cancelling {
+		cancel(errCancelled)
+	}
+	w := &worker{Runner: r, job: j, target: &j.Job.Targets[target], fleetID: j.Job.Targets[target].FleetID, alive: ctx}
+	r.workers.Go(func() {
+		defer cancel(nil)
+		w.work(work)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(j.workers, target)
+		if ctx.Err() == nil {
+			w.conclude()
+			r.advance(ctx)
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+)
+
+// origin names the step in the overrides that it makes.
+func (w *worker) origin() string { return fmt.Sprintf("job %s, operation %d", w.job.Job.ID, w.index+1) }
+
+// change sets a version, variables or both, and proves them if need be.
+func (w *worker) change(ctx context.Context, u undo) (string, error) {
+	f, ok := w.live.Config().Fleet(w.fleetID)
+	if !ok {
+		return "", errLeft
+	}
+	if variables := w.op.variablesFor(f); len(variables) > 0 {
+		if err := w.live.SetOverrides(ctx, w.fleetID, w.origin(), variables); err != nil {
+			return "", err
+		}
+	}
+	if w.op.Kind == SetRunnerVersion {
+		if err := w.updateRow(ctx, adminapi.FleetUpdate{RunnerVersion: &w.op.version}); err != nil {
+			return "", err
+		}
+	}
+	if !u.Prove {
+		return "The new values are in force.", nil
+	}
+	w.say("Waiting for a canary to register.")
+	proof, err := w.manager.Prove(ctx, w.fleetID)
+	switch {
+	case err != nil:
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.step().Console = proof.Console
+		return "", err
+	case w.op.Kind == SetRunnerVersion && proof.RunnerVersion != w.op.version:
+		return "", fmt.Errorf("someone changed the fleet's version to %s before the canary was launched", proof.RunnerVersion)
+	default:
+		return fmt.Sprintf("Canary %s of %s registered.", proof.RunnerID, proof.RunnerVersion), nil
+	}
+}
+
+func (w *worker) updateRow(ctx context.Context, update adminapi.FleetUpdate) error {
+	if _, err := persist(ctx, func() (adminapi.Fleet, error) { return w.live.Client().UpdateFleet(ctx, w.fleetID, update) }); err != nil {
+		return fmt.Errorf("update the fleet on the server: %w", err)
+	}
+	w.manager.Wake()
+	return nil
+}
+
+// putBack undoes the step. It never gives up, since an unproven version must not stay,
+// and returns false only if the Runner stops first.
+func (w *worker) putBack(u undo) bool {
+	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
+		err := errors.Join(w.restoreOverrides(), w.restoreVersion(u))
+		if err == nil || w.alive.Err() != nil {
+			return err == nil
+		}
+		w.say("%s Still trying to put the old values back: %s", u.Reason, sentence(err))
+		if !sleep(w.alive, pause) {
+			return false
+		}
+	}
+}
+
+func (w *worker) restoreOverrides() error {
+	if len(w.op.variables) == 0 && w.op.image == "" {
+		return nil
+	}
+	return w.live.RevertOverrides(w.alive, w.fleetID, w.origin())
+}
+
+// restoreVersion leaves alone a version that someone else has set since.
+func (w *worker) restoreVersion(u undo) error {
+	if w.op.Kind != SetRunnerVersion || u.Version == w.op.version {
+		return nil
+	}
+	row, err := w.live.Client().GetFleet(w.alive, w.fleetID)
+	if err == nil && row.RunnerVersion == w.op.version {
+		err = w.updateRow(w.alive, adminapi.FleetUpdate{RunnerVersion: &u.Version})
+	}
+	if errors.Is(err, adminapi.ErrFleetNotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,120 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/fleet"
+)
+
+const (
+	// brokenFor is how long a fault that needs a person may last before a deploy fails.
+	brokenFor = 30 * time.Second
+	// settledFor is how long a fleet that a limit keeps short of spares must launch
+	// nothing to count as healthy.
+	settledFor = 10 * time.Second
+)
+
+// destroy disables the fleet. The manager then retires all but the busy runners.
+func (w *worker) destroy(ctx context.Context) (string, error) {
+	if err := w.updateRow(ctx, adminapi.FleetUpdate{Enabled: new(false)}); err != nil {
+		return "", err
+	}
+	return "The fleet is disabled, and has no machine left.", w.await(ctx, func(s fleet.FleetStatus) (bool, error) {
+		if !s.Ready || s.Cause != fleet.CauseDisabled {
+			w.say("Waiting for the manager to see the fleet disabled; its cause is %s.", s.Cause)
+			return false, nil
+		}
+		live := slices.ContainsFunc(w.manager.Runners(w.fleetID), func(r fleet.RunnerStatus) bool {
+			return r.Ours && r.State != adminapi.RunnerTerminated
+		})
+		if s.Machines+s.Launching == 0 && !live {
+			return true, nil
+		}
+		w.say("Draining. Machines left: %d; busy runners: %d.", s.Machines, s.Busy)
+		return false, nil
+	})
+}
+
+func (w *worker) deploy(ctx context.Context) (string, error) {
+	if err := w.updateRow(ctx, adminapi.FleetUpdate{Enabled: new(true)}); err != nil {
+		return "", err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	replaced := make(chan struct{})
+	group.Go(func() error {
+		if err := w.manager.ReplaceIdle(ctx, w.fleetID); err != nil {
+			return fmt.Errorf("replace the idle runners: %w", err)
+		}
+		close(replaced)
+		return nil
+	})
+	var broken, settled streak
+	group.Go(func() error {
+		return w.await(ctx, func(s fleet.FleetStatus) (bool, error) {
+			needsPerson := s.Cause == fleet.CauseBootFailing || s.Cause == fleet.CauseMisconfigured || s.Cause == fleet.CauseReleaseUnavailable
+			if broken.lasted(needsPerson, brokenFor) {
+				return false, fmt.Errorf("the fleet's cause is %s: %s", s.Cause, s.Message)
+			}
+			select {
+			case <-replaced:
+			default:
+				w.say("Replacing the idle runners.")
+				return false, nil
+			}
+			if healthy(s) || settled.lasted(s.Ready && s.Cause == fleet.CauseOK && s.Pending+s.Launching == 0, settledFor) {
+				return true, nil
+			}
+			w.say("Waiting for the fleet to be healthy; its cause is %s.", s.Cause)
+			return false, nil
+		})
+	})
+	return "The fleet is enabled and healthy.", group.Wait()
+}
+
+// healthy counts busy runners with the spares, since tasks take spares as they come.
+func healthy(s fleet.FleetStatus) bool {
+	switch registered := s.Idle + s.Busy; s.Cause {
+	case fleet.CauseOK:
+		return s.Ready && registered >= s.WarmCapacity
+	case fleet.CauseBooting, fleet.CauseAtMaxCapacity:
+		return s.Ready && registered >= max(1, s.WarmCapacity)
+	default:
+		return false
+	}
+}
+
+// streak measures how long a condition has held.
+type streak struct{ since time.Time }
+
+func (s *streak) lasted(holds bool, d time.Duration) bool {
+	if !holds {
+		s.since = time.Time{}
+	} else if s.since.IsZero() {
+		s.since = time.Now()
+	}
+	return holds && time.Since(s.since) >= d
+}
+
+// await reads the fleet's status until done says so.
+func (w *worker) await(ctx context.Context, done func(fleet.FleetStatus) (bool, error)) error {
+	for sleep(ctx, 2*pollEvery) {
+		fleets := w.manager.Status().Fleets
+		i := slices.IndexFunc(fleets, func(s fleet.FleetStatus) bool { return s.ID == w.fleetID && !s.Removed })
+		if i < 0 {
+			return errLeft
+		}
+		if ok, err := done(fleets[i]); ok || err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+var errLeft = errors.New("the fleet has left the config")

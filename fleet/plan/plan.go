@@ -1,0 +1,119 @@
+// Package plan changes many fleets in safe batches, now or on a schedule.
+//
+// A [Plan] is a reviewed file: which fleets, and which operations. A [Runner] works
+// beside the manager and carries each run out as a [Job], whose every step is kept in
+// the config's stateDir, so that it goes on after a restart. A [Client] reaches the
+// Runner of another process through that directory.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/config"
+	"github.com/superplanehq/fleet-manager/fleet/internal/document"
+)
+
+const defaultBatchSize = 5
+
+// Plan is a plan file that has no mistakes of its own. Whether it fits a config is
+// for Preview to say.
+type Plan struct {
+	// source names the file in errors.
+	source string
+	// text is what a job keeps of the plan.
+	text string
+	// line returns the line of a key path.
+	line func(path string) int
+
+	name        string
+	description string
+	targets     selector
+	batchSize   int
+	operations  []operation
+}
+
+// selector picks the fleets that meet all of its conditions.
+type selector struct {
+	IDs      []string     `json:"ids,omitempty"`
+	Labels   fleet.Labels `json:"labels,omitempty"`
+	Provider string       `json:"provider,omitempty"`
+}
+
+type planFile struct {
+	Name        string           `json:"name"`
+	Description string           `json:"description"`
+	Targets     selector         `json:"targets"`
+	BatchSize   int              `json:"batchSize"`
+	Operations  []*document.Node `json:"operations"`
+}
+
+// Load reads a plan file, as tolerantly and as strictly as a config file is read. A
+// plan with mistakes gives a *config.Error.
+func Load(path string) (*Plan, error) {
+	data, err := document.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the plan file %s: %w", path, err)
+	}
+	return Parse(path, data)
+}
+
+// Parse reads a plan from YAML or JSON text. Name stands for the file: it appears in
+// errors, and names a plan that has no name of its own.
+func Parse(name string, data []byte) (*Plan, error) {
+	d := document.NewDecoder()
+	format, _ := document.FormatOf(name)
+	p := &Plan{source: name, line: d.Line}
+	if root := d.Parse(data, format); root != nil {
+		var f planFile
+		if d.Decode(root, "", document.Target{Struct: &f}); root.Kind == document.Map || root.Kind == document.Null {
+			p.complete(d, f)
+		}
+	}
+	// What a config gets away with for the sake of old files, a plan does not.
+	if found := append(d.Problems(), d.Warnings()...); len(found) > 0 {
+		e := &config.Error{Source: name}
+		for _, problem := range found {
+			e.Problems = append(e.Problems, config.Problem(problem))
+		}
+		return nil, e
+	}
+	p.text = string(document.ToUTF8(data))
+	return p, nil
+}
+
+// Name returns the plan's name.
+func (p *Plan) Name() string { return p.name }
+
+func (p *Plan) complete(d *document.Decoder, f planFile) {
+	p.name = cmp.Or(strings.TrimSpace(f.Name), nameOfFile(p.source))
+	p.description = strings.TrimSpace(f.Description)
+	p.targets, p.batchSize = f.Targets, cmp.Or(f.BatchSize, defaultBatchSize)
+
+	p.targets.Provider = strings.TrimSpace(p.targets.Provider)
+	for i, id := range p.targets.IDs {
+		p.targets.IDs[i] = strings.TrimSpace(id)
+	}
+	if len(p.targets.IDs)+len(p.targets.Labels) == 0 && p.targets.Provider == "" {
+		d.Errorf("targets", "selects nothing: set ids, labels or provider")
+	} else if d.Has("targets.ids") && len(p.targets.IDs) == 0 {
+		// Ignoring it would widen the plan to every fleet that the rest selects.
+		d.Errorf("targets.ids", "is empty: list some fleets, or remove the key")
+	}
+	if p.batchSize < 0 {
+		d.Errorf("batchSize", "must be 1 or more")
+	}
+	if len(f.Operations) == 0 {
+		d.Errorf("operations", "is required: list at least one operation")
+	}
+	for i, node := range f.Operations {
+		p.operations = append(p.operations, parseOperation(d, node, document.Index("operations", i)))
+	}
+}
+
+func nameOfFile(path string) string {
+	return cmp.Or(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), "plan")
+}

@@ -1,0 +1,194 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/gofrs/flock"
+
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/config"
+	"github.com/superplanehq/fleet-manager/fleet/internal/statefile"
+)
+
+const (
+	// pollEvery is how often the inbox, the schedules and a followed job are read.
+	pollEvery = 250 * time.Millisecond
+	// keptJobs is how many finished jobs are kept.
+	keptJobs = 100
+)
+
+// ReasonPlanFailed is the reason of the fleet.EventWarning that reports a failed job,
+// or a scheduled plan that cannot run.
+const ReasonPlanFailed fleet.Reason = "plan_failed"
+
+// Options configure a Runner.
+type Options struct {
+	// Live is required. It gives the stateDir, the schedules and the server.
+	Live *config.Live
+	// Manager is required, and is the one that Live is attached to.
+	Manager *fleet.Manager
+	// Logger gets a line when a job or a target starts or ends.
+	Logger logr.Logger
+}
+
+// Runner carries out the jobs of one stateDir: those that a Client submits, and those
+// that the config schedules.
+type Runner struct {
+	live    *config.Live
+	manager *fleet.Manager
+	log     logr.Logger
+	dir     stateDir
+	workers sync.WaitGroup
+
+	mu sync.Mutex
+	// jobs is sorted by Order.
+	jobs []*run
+}
+
+// run is a job in this process.
+type run struct {
+	record
+	plan *Plan
+	// workers holds, by target, what cancels its work.
+	workers map[int]context.CancelCauseFunc
+	// unsaved is set while the file is behind.
+	unsaved bool
+}
+
+// NewRunner returns a Runner. It touches no file.
+func NewRunner(o Options) (*Runner, error) {
+	if o.Live == nil || o.Manager == nil {
+		return nil, errors.New("plan.Options needs both Live and Manager")
+	}
+	return &Runner{live: o.Live, manager: o.Manager, log: o.Logger, dir: stateDir(o.Live.Config().StateDir)}, nil
+}
+
+// Run takes the stateDir's lock, waiting for another manager to give it up, goes on
+// with unfinished jobs, and runs new ones. Give it the context of the manager's Run.
+// It returns nil once ctx has ended and its work has stopped; the next Run continues
+// from there. Without a stateDir, and in a dry run, it only waits.
+func (r *Runner) Run(ctx context.Context) error {
+	if r.dir == "" || r.live.FleetOptions().DryRun {
+		<-ctx.Done()
+		return nil
+	}
+	lock := flock.New(r.dir.lock(), flock.SetPermissions(0o640))
+	if !r.acquire(ctx, lock) {
+		return nil
+	}
+	defer lock.Close()
+	defer r.workers.Wait()
+	r.loadJobs()
+	schedules := r.newScheduler()
+	for {
+		r.serveInbox(ctx)
+		schedules.tick(time.Now())
+		r.mu.Lock()
+		r.advance(ctx)
+		r.mu.Unlock()
+		if !sleep(ctx, pollEvery) {
+			return nil
+		}
+	}
+}
+
+// acquire keeps trying, since a stateDir that cannot be used must not stop the fleets.
+func (r *Runner) acquire(ctx context.Context, lock *flock.Flock) bool {
+	// A Client holds the lock for a moment when it looks for a manager.
+	const quietTries = 4
+	for try := 1; ; try++ {
+		err := os.MkdirAll(r.dir.inbox(), 0o750)
+		if err == nil {
+			var locked bool
+			if locked, err = lock.TryLock(); locked {
+				return true
+			}
+		}
+		if try == quietTries && err != nil {
+			r.log.Error(err, "Plans cannot run until stateDir can be written")
+		} else if try == quietTries {
+			r.log.Info("Plans wait until another manager gives up stateDir", "state_dir", string(r.dir))
+		}
+		if !sleep(ctx, pollEvery) {
+			return false
+		}
+	}
+}
+
+func (r *Runner) loadJobs() {
+	records, err := r.dir.records(statefile.File[record].Load)
+	if err != nil {
+		r.warn("Some jobs could not be read: " + err.Error())
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.jobs = nil
+	for _, rec := range records {
+		j := &run{record: rec}
+		r.jobs = append(r.jobs, j)
+		if j.Job.State.Done() {
+			continue
+		}
+		if err := j.open(); err != nil {
+			r.finish(j, StateFailed, err.Error())
+		} else {
+			r.log.Info("Job continues", "job_id", j.Job.ID, "plan", j.Job.Plan)
+		}
+	}
+}
+
+// open readies a stored job for work.
+func (j *run) open() error {
+	p, err := Parse("", []byte(j.Text))
+	if err != nil || slices.ContainsFunc(j.Job.Targets, func(t Target) bool { return len(t.Steps) != len(p.operations) }) {
+		return errors.New("the job has no usable plan: run the plan file again")
+	}
+	j.plan, j.workers = p, map[int]context.CancelCauseFunc{}
+	if j.Undo == nil {
+		j.Undo = map[string]undo{}
+	}
+	return nil
+}
+
+// Jobs returns the jobs, newest first. It is empty until Run has the lock.
+func (r *Runner) Jobs() []Job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	jobs := make([]Job, 0, len(r.jobs))
+	for _, j := range slices.Backward(r.jobs) {
+		jobs = append(jobs, j.Job.clone())
+	}
+	return jobs
+}
+
+// save writes a job. If it cannot, advance tries again. The caller holds r.mu.
+func (r *Runner) save(j *run) error {
+	err := r.dir.job(j.Job.ID).Write(j.record)
+	if err == nil {
+		r.log.V(2).Info("State saved", "job_id", j.Job.ID)
+	} else if !j.unsaved {
+		r.log.Error(err, "Could not save a job", "job_id", j.Job.ID)
+	}
+	j.unsaved = err != nil
+	return err
+}
+
+func (r *Runner) warn(message string) {
+	r.manager.Publish(fleet.Event{Kind: fleet.EventWarning, Reason: ReasonPlanFailed, Message: message})
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,45 @@
+package plan
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/superplanehq/fleet-manager/fleet/internal/statefile"
+)
+
+// SyncWarnings names each fleet whose version a job has set, and whose runnerVersion
+// in the config is still the old one, so that sync-fleets would undo the job.
+func (c *Client) SyncWarnings() ([]string, error) {
+	records, err := c.dir.records(statefile.File[record].Read)
+	var warnings []string
+	for _, f := range c.config.Fleets {
+		for _, r := range slices.Backward(records) {
+			version := r.Job.versionSetIn(f.ID)
+			if version == "" {
+				continue
+			}
+			if f.RunnerVersion != "" && f.RunnerVersion != version && f.RunnerVersion == r.ConfigVersions[f.ID] {
+				warnings = append(warnings, fmt.Sprintf(
+					"Job %s set fleet %s to %s, and sync-fleets puts %s back: change runnerVersion in the config file.",
+					r.Job.ID, f.ID, version, f.RunnerVersion))
+			}
+			break
+		}
+	}
+	return warnings, err
+}
+
+// versionSetIn returns the last version that j has proven in a fleet, or "".
+func (j Job) versionSetIn(fleetID string) (version string) {
+	at := slices.IndexFunc(j.Targets, func(t Target) bool { return t.FleetID == fleetID })
+	if at < 0 || len(j.Targets[at].Steps) != len(j.Operations) {
+		return ""
+	}
+	for i, s := range j.Targets[at].Steps {
+		if s.State == StateSuccess && j.Operations[i].Kind == SetRunnerVersion && len(s.Changes) > 0 {
+			_ = json.Unmarshal(s.Changes[0].After, &version) // It was written as text.
+		}
+	}
+	return version
+}
