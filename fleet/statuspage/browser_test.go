@@ -27,6 +27,7 @@ func TestPageInChromium(t *testing.T) {
 	for name, story := range map[string]func(tab){
 		"a hundred fleets, live":          showsManyFleetsLive,
 		"text stays text on a dark phone": keepsTextAsText,
+		"jobs":                            showsJobs,
 		"behind a token, under a prefix":  worksBehindATokenAndAPrefix,
 	} {
 		t.Run(name, func(t *testing.T) { story(tab{t, browser.ctx}) })

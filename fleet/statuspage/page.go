@@ -25,6 +25,7 @@ import (
 	"github.com/superplanehq/fleet-manager/bootstrap"
 	"github.com/superplanehq/fleet-manager/fleet"
 	"github.com/superplanehq/fleet-manager/fleet/cost"
+	"github.com/superplanehq/fleet-manager/fleet/plan"
 )
 
 //go:embed assets
@@ -51,6 +52,10 @@ type Options struct {
 	Metrics http.Handler
 	// Cost serves /cost, such as (*cost.Tracker).Report.
 	Cost func(cost.Query) cost.Report
+	// Jobs serves /jobs, newest first, such as (*plan.Runner).Jobs.
+	Jobs func() []plan.Job
+	// Overrides returns those in force, with secrets redacted.
+	Overrides func() []Override
 	// Notices returns what an operator should know now, such as a rejected reload.
 	Notices func() []string
 	// Version is the program's version.
@@ -88,6 +93,9 @@ func New(source Source, opts Options) (*Page, error) {
 	}
 	if opts.Cost != nil {
 		p.offer("cost", p.serveCost)
+	}
+	if opts.Jobs != nil {
+		p.offer("jobs", p.serveJobs)
 	}
 	p.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, assets, "assets/index.html")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/superplanehq/fleet-manager/fleet"
 	"github.com/superplanehq/fleet-manager/fleet/cost"
+	"github.com/superplanehq/fleet-manager/fleet/plan"
 	"github.com/superplanehq/fleet-manager/fleet/statuspage"
 )
 
@@ -19,6 +20,7 @@ func everything() statuspage.Options {
 	return statuspage.Options{
 		Metrics: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}),
 		Cost:    func(cost.Query) cost.Report { return cost.Report{} },
+		Jobs:    func() []plan.Job { return nil },
 	}
 }
 
@@ -28,7 +30,7 @@ func TestTokenGuardsAllButTheProbesAndNothingWrites(t *testing.T) {
 	page := must(statuspage.New(script(fleet.FleetStatus{ID: "ci", Alive: true, Ready: true}), opts))
 	basic := func(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
 	for _, route := range []string{
-		"/healthz", "/readyz", "/", "/assets/app.js", "/status", "/metrics", "/cost", "/history", "/events", "/runners?fleet=ci",
+		"/healthz", "/readyz", "/", "/assets/app.js", "/status", "/metrics", "/cost", "/jobs", "/history", "/events", "/runners?fleet=ci",
 	} {
 		for authorization, right := range map[string]bool{
 			"": false, "Bearer ": false, "Bearer s3": false, "s3:cret": false, basic("s3:cret"): false,
@@ -83,6 +85,7 @@ func TestBadQueryIsExplained(t *testing.T) {
 		"/history?range=1y":   "5m, 1h or 24h",
 		"/cost?to=31.12.2026": "to must be a date",
 		"/runners?fleet=typo": `no fleet "typo"`,
+		"/jobs?id=typo":       `no job "typo"`,
 		"/events?fleet=typo":  `no fleet "typo"`,
 	} {
 		if w := request(page, http.MethodGet, target, ""); w.Code/100 != 4 || !strings.Contains(w.Body.String(), want) {

@@ -19,8 +19,9 @@ type Status struct {
 	// Time is the manager's clock at the reply.
 	Time    time.Time `json:"time"`
 	Version string    `json:"version,omitempty"`
-	// Notices are those of Options.Notices.
-	Notices []string `json:"notices,omitempty"`
+	// Notices and Overrides are those that the Options supply.
+	Notices   []string   `json:"notices,omitempty"`
+	Overrides []Override `json:"overrides,omitempty"`
 	// Routes names the optional routes that are served: "metrics", "cost", "jobs".
 	Routes []string `json:"routes"`
 }
@@ -64,6 +65,9 @@ func (p *Page) serveStatus(w http.ResponseWriter, r *http.Request) {
 	status.Fleets = orEmpty(status.Fleets)
 	if p.opts.Notices != nil {
 		status.Notices = p.opts.Notices()
+	}
+	if p.opts.Overrides != nil {
+		status.Overrides = p.opts.Overrides()
 	}
 	writeJSON(w, r, status)
 }

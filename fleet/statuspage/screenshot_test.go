@@ -25,7 +25,7 @@ import (
 	"github.com/superplanehq/fleet-manager/provider/providertest"
 )
 
-var screenshots = flag.String("screenshots", "", "directory in which to save pictures of the page")
+var screenshots = flag.String("screenshots", "", "directory for pictures of the page; fleets-light.png is docs/status-page.png")
 
 // recording holds a page's replies, by route and fleet.
 type recording map[string][]byte

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 
 	"github.com/superplanehq/fleet-manager/adminapi/adminapitest"
 	"github.com/superplanehq/fleet-manager/fleet"
@@ -33,9 +34,10 @@ func Example() {
 		log.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	stopped := make(chan error)
-	go func() { stopped <- tel.Run(ctx) }()
-	defer func() { stop(); <-stopped }()
+	var running sync.WaitGroup
+	running.Go(func() { _ = tel.Run(ctx) })
+	defer running.Wait()
+	defer stop()
 
 	if err := manager.RunOnce(ctx); err != nil {
 		log.Print(err)

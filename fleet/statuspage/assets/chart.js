@@ -1,6 +1,6 @@
 // Draws a fleet's history, and the shares of a whole.
 
-import {duration, h} from './dom.js';
+import {duration, h, words} from './dom.js';
 
 const [TIME, QUEUED, PENDING, IDLE, BUSY] = [0, 1, 2, 3, 4];
 const SIZE = 1000;
@@ -60,12 +60,12 @@ export function historyChart(history, fleetId, now, detailed) {
 // shareBar takes a list of [series, amount].
 export function shareBar(shares) {
   const total = shares.reduce((sum, [, amount]) => sum + amount, 0) || 1;
-  const label = shares.map(([name, amount]) => `${name} ${Math.round(100 * amount / total)}%`).join(', ');
+  const label = shares.map(([name, amount]) => `${words(name)} ${Math.round(100 * amount / total)}%`).join(', ');
   let at = 0;
   return h('svg.shares', {viewBox: '0 0 100 1', preserveAspectRatio: 'none', role: 'img', 'aria-label': label},
     shares.filter(([, amount]) => amount > 0).map(([name, amount]) => {
       const x = at;
       at += 100 * amount / total;
-      return h('rect', {'data-series': name, x, width: at - x, height: 1}, h('title', name));
+      return h('rect', {'data-series': name, x, width: at - x, height: 1}, h('title', words(name)));
     }));
 }

@@ -66,6 +66,7 @@ export const link = (params, ...children) => h('a', {href: '#' + new URLSearchPa
 export const words = (name) => String(name ?? '').replaceAll('_', ' ');
 export const badge = (name, tone) => h('span.badge', {'data-tone': tone}, words(name));
 export const panel = (title, ...children) => h('section.panel', {'data-key': title}, h('h2', title), children);
+export const consoleOf = (failure) => failure.console && h('details', h('summary', 'Console'), h('pre', failure.console));
 export const tile = (label, value, series) => h('div.tile', {'data-series': series}, h('span', label), h('strong', value));
 
 // table takes rows of {key, cells}. On a phone each cell shows its column's name.

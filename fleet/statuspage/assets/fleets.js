@@ -1,7 +1,8 @@
 // The list of fleets, and the page of one fleet.
 
 import {historyChart, shareBar} from './chart.js';
-import {age, ago, badge, duration, facts, h, link, panel, table, tile, words} from './dom.js';
+import {age, ago, badge, consoleOf, duration, facts, h, link, panel, table, tile, words} from './dom.js';
+import {overridePanel} from './jobs.js';
 
 const MAX_ROWS = 200;
 const counts = [['Queued', 'queued'], ['Pending', 'pending'], ['Idle', 'idle'], ['Busy', 'busy']];
@@ -30,6 +31,7 @@ function why(fleet, now) {
   return h('div.why',
     !!fleet.message && h('p.message', fleet.message),
     !!fleet.advice && h('p.advice', fleet.advice.split('`').map((part, i) => i % 2 ? h('code', part) : part)),
+    fleet.cause === 'ok' && h('p.advice', 'No task lacks a runner.'),
     waiting && h('p.advice', `The oldest task has waited ${nanos(fleet.oldestTaskAgeNs)}.`),
     stale && h('p.advice', `These counts are ${age(fleet.countedAt, now)} old.`));
 }
@@ -42,14 +44,14 @@ function heading(fleet, now, title) {
 
 const countTiles = (fleet) => h('div.tiles', counts.map(([label, name]) => tile(label, fleet.countedAt ? fleet[name] : '–', name)));
 
-export function eventTable(events, now, whenEmpty) {
+function eventTable(events, now, whenEmpty) {
   const rows = [...events].reverse().sort((a, b) => Date.parse(b.time) - Date.parse(a.time)).slice(0, MAX_ROWS);
   return table(['When', 'Event', 'Runner', 'Details'], rows.map((e) => ({key: e.id + e.time, cells: [
     ago(e.time, now),
     badge(e.kind, eventTones[e.kind] ?? 'quiet'),
     e.runnerId && runnerLink(e.fleetId, e.runnerId),
     h('div', e.dryRun && 'Dry run: ', e.message, ' ', h('span.meta', e.reason && `· ${words(e.reason)}`, e.taskId && ` · task ${e.taskId}`),
-      e.console && h('details', h('summary', 'Console'), h('pre', e.console))),
+      consoleOf(e)),
   ]})), whenEmpty);
 }
 
@@ -66,7 +68,7 @@ export async function fleetList(status, state, get) {
   return [
     h('div.toolbar',
       h('h1', trouble ? `${trouble} of ${all} ${trouble === 1 ? 'needs' : 'need'} attention` : `${all}, none in trouble`),
-      h('input', {id: 'filter', type: 'search', value: state.filter, placeholder: 'Filter by id, label or cause', 'aria-label': 'Filter fleets'}),
+      h('input', {id: 'filter', type: 'search', value: state.filter, placeholder: 'Filter fleets', 'aria-label': 'Filter fleets by id, provider, label or cause'}),
       ranges(state)),
     h('div.tiles.totals', counts.map(([label, name]) => tile(label, status.fleets.reduce((sum, f) => sum + f[name], 0), name))),
     h('div.cards', fleets.map((f) => h('article.panel', {'data-key': f.id, 'data-tone': tone(f)},
@@ -128,6 +130,7 @@ export async function fleetPage(status, state, get, id, runner) {
         ['On-demand until', fleet.onDemandUntil && new Date(fleet.onDemandUntil).toLocaleString()], ['Labels', labels(fleet).join(', ')],
       ])),
       machineTime(fleet, report)),
+    overridePanel(status.overrides?.filter((o) => o.fleetId === id), now),
     panel('Runners', runnerTable(fleet, runners, now)),
     panel('Events', eventTable(events, now, 'Nothing has happened yet.')),
   ];
