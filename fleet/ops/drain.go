@@ -49,7 +49,7 @@ type DrainStatus struct {
 	// Canceled counts the tasks that this drain cancelled: by Force, or by a race
 	// that a server without conditional deletes leaves open.
 	Canceled int `json:"canceled,omitempty"`
-	// Lost counts the tasks whose machine stopped under them.
+	// Lost counts the tasks whose machine stopped or vanished under them.
 	Lost int `json:"lost,omitempty"`
 	// Problem is why the last pass failed. Passes go on.
 	Problem string `json:"problem,omitempty"`

@@ -153,6 +153,10 @@ func (d *drain) retire(ctx context.Context, l *leaver, racing bool) error {
 
 // remove deletes those machines of a runner that may go, and notes when all have.
 func (d *drain) remove(ctx context.Context, l *leaver) error {
+	if l.record.State == adminapi.RunnerBusy && len(l.machines) == 0 && !l.lost && d.spec.Provider != nil {
+		// With no machine and no heartbeat, only the server's timeout is left to wait for.
+		l.lost = d.since(ctx, d.spec.ID, l.record.LastSeenAt) >= listLag
+	}
 	running := slices.ContainsFunc(l.machines, func(m provider.Machine) bool { return !m.State.Down() })
 	live := slices.Contains(liveStates, l.record.State) && (running || !l.lost)
 	switch {

@@ -11,12 +11,8 @@ import (
 	"github.com/superplanehq/fleet-manager/provider"
 )
 
-const (
-	// cleanupGrace is how long a trial goes on cleaning up after its context ends.
-	cleanupGrace = 45 * time.Second
-	// listLag is how long a machine that may exist is looked for.
-	listLag = 90 * time.Second
-)
+// cleanupGrace is how long a trial goes on cleaning up after its context ends.
+const cleanupGrace = 45 * time.Second
 
 // cleanUp ends the trial's record, and then deletes its machine.
 func (t *trial) cleanUp(caller context.Context) error {

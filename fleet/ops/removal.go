@@ -21,7 +21,9 @@ const (
 	pickupTime = 30 * time.Second
 	// removalTime is how long a cloud may take to remove a machine.
 	removalTime = 2 * time.Minute
-	listPeriod  = 5 * time.Second
+	// listLag is how long a machine that may exist is looked for.
+	listLag    = 90 * time.Second
+	listPeriod = 5 * time.Second
 )
 
 var (
@@ -121,21 +123,30 @@ func (o *Operator) ownership(p provider.Provider) adminapi.Ownership {
 	return adminapi.Ownership{ManagerID: o.opts.ManagerID, Provider: provider.Describe(p).Name}
 }
 
-// seeOff waits for deleted machines to go, and reports those that have.
+// seeOff waits for deleted machines to go, and reports those that have. It is no
+// failure if the cloud is still at work on some when the wait ends.
 func (o *Operator) seeOff(ctx context.Context, p provider.Provider, fleetID string, deleted []provider.Machine) error {
 	ctx, cancel := context.WithTimeout(ctx, removalTime)
 	defer cancel()
+	doubtful := len(deleted)
 	for wait := time.Second; len(deleted) > 0; wait = min(2*wait, listPeriod) {
-		left, err := o.machines(ctx, p, fleetID)
-		if err == nil {
+		if left, err := o.machines(ctx, p, fleetID); err == nil {
+			doubtful = 0
 			deleted = slices.DeleteFunc(deleted, func(gone provider.Machine) bool {
-				listed := slices.ContainsFunc(left, func(m provider.Machine) bool { return m.ID == gone.ID })
-				return !listed && (gone.RunnerID == "" || o.reportGone(ctx, p, gone.Owner.FleetID, gone.RunnerID) == nil)
+				i := slices.IndexFunc(left, func(m provider.Machine) bool { return m.ID == gone.ID })
+				if i >= 0 {
+					doubtful += oneIf(left[i].State != provider.StateDeleting)
+					return false
+				}
+				return gone.RunnerID == "" || o.reportGone(ctx, p, gone.Owner.FleetID, gone.RunnerID) == nil
 			})
 		}
 		if len(deleted) > 0 && !pause(ctx, wait) {
-			return fmt.Errorf("the removal of %d machines was begun but not seen to end; `fleet-manager sweep` lists any that stay", len(deleted))
+			break
 		}
+	}
+	if doubtful > 0 {
+		return fmt.Errorf("the cloud took the delete, but %d of the machines were not seen to go; `fleet-manager sweep` lists any that stay", doubtful)
 	}
 	return nil
 }

@@ -116,26 +116,47 @@ func (s *sweep) run(ctx context.Context) ([]Stray, error) {
 	return strays, errors.Join(err, s.seeOff(ctx, s.provider, "", deleted))
 }
 
-// suspects drops the machines that a live runner of their own fleet accounts for.
+// suspects drops the machines that their fleet accounts for, or might.
 func (s *sweep) suspects(ctx context.Context, machines []provider.Machine) (suspects []provider.Machine, err error) {
-	live, read, unreadable := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	byFleet := map[string][]provider.Machine{}
 	for _, m := range machines {
-		fleetID, inFleet := m.Owner.FleetID, s.misplaced(m) == ""
-		if inFleet && !read[fleetID] {
-			runners, listErr := s.runners(ctx, fleetID, liveStates)
-			for _, r := range runners {
-				live[r.ID] = true
-			}
-			if read[fleetID] = true; listErr != nil && !errors.Is(listErr, adminapi.ErrFleetNotFound) {
-				unreadable[fleetID], err = true, cmp.Or(err, listErr)
-			}
-		}
-		if accounted := inFleet && (live[m.RunnerID] || unreadable[fleetID]); !accounted && !s.seen[m.ID] && m.State != provider.StateDeleting {
-			suspects = append(suspects, m)
+		if !s.seen[m.ID] && m.State != provider.StateDeleting {
+			byFleet[m.Owner.FleetID] = append(byFleet[m.Owner.FleetID], m)
 		}
 		s.seen[m.ID] = true
 	}
+	for fleetID, machines := range byFleet {
+		accounted, readErr := s.accountedFor(ctx, fleetID)
+		if err = cmp.Or(err, readErr); readErr == nil {
+			suspects = append(suspects, slices.DeleteFunc(machines, func(m provider.Machine) bool { return accounted[m.RunnerID] })...)
+		}
+	}
 	return suspects, err
+}
+
+// accountedFor returns the runners whose machines are in a configured fleet's care.
+func (s *sweep) accountedFor(ctx context.Context, fleetID string) (map[string]bool, error) {
+	accounted := map[string]bool{}
+	spec, ok := s.configured(fleetID)
+	if !ok {
+		return accounted, nil
+	}
+	if launchesElsewhere(spec, s.provider) {
+		// Two locations may be two names for one place.
+		machines, err := s.machines(ctx, spec.Provider, fleetID)
+		for _, m := range machines {
+			accounted[m.RunnerID] = true
+		}
+		return accounted, err
+	}
+	runners, err := s.runners(ctx, fleetID, liveStates)
+	for _, r := range runners {
+		accounted[r.ID] = true
+	}
+	if errors.Is(err, adminapi.ErrFleetNotFound) {
+		err = nil
+	}
+	return accounted, err
 }
 
 // misplaced says why no fleet's reconciler will ever list a machine, if none will.
