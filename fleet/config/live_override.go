@@ -21,19 +21,26 @@ func (l *Live) SetOverrides(ctx context.Context, fleetID, origin string, variabl
 }
 
 // RevertOverrides undoes the last SetOverrides of a fleet if it had this origin, so
-// that the values before it are back in force. Otherwise it changes nothing.
+// that the values before it are back in force. Otherwise it changes nothing. If the
+// result cannot be stored it is in force all the same, and the call should be repeated.
 func (l *Live) RevertOverrides(ctx context.Context, fleetID, origin string) error {
-	return l.changeOverrides(ctx, func(c *Config) (*Config, error) {
-		i := c.indexOf(fleetID)
-		if i < 0 {
-			return c, nil
-		}
-		plain, err := c.rebuild(i, c.without(func(o override) bool { return o.FleetID == fleetID }))
-		if err != nil {
-			return nil, err
-		}
-		return plain.withMost(i, c.without(func(o override) bool { return o.FleetID != fleetID || o.Origin == origin })), nil
-	})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.readyToWrite(ctx); err != nil {
+		return err
+	}
+	c := l.Config()
+	i := c.indexOf(fleetID)
+	if i < 0 {
+		return nil
+	}
+	plain, err := c.rebuild(i, c.without(func(o override) bool { return o.FleetID == fleetID }))
+	if err != nil {
+		return err
+	}
+	next := plain.withMost(i, c.without(func(o override) bool { return o.FleetID != fleetID || o.Origin == origin }))
+	// A full disk must not keep a bad value in force.
+	return errors.Join(l.store(next.overrides), l.enforce(ctx, next, openTimeout))
 }
 
 // ClearOverrides puts the file's values back in force for the given keys of a fleet,
@@ -71,10 +78,9 @@ func (c *Config) without(drop func(override) bool) []override {
 func (l *Live) changeOverrides(ctx context.Context, change func(*Config) (*Config, error)) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.Config().StateDir == "" || l.options.DryRun {
-		return errors.New("overrides need a stateDir, and a manager that is not a dry run")
+	if err := l.readyToWrite(ctx); err != nil {
+		return err
 	}
-	l.followOverrides(ctx)
 	old := l.Config()
 	next, err := change(old)
 	if err != nil {
@@ -87,6 +93,14 @@ func (l *Live) changeOverrides(ctx context.Context, change func(*Config) (*Confi
 	if err := l.enforce(ctx, next, openTimeout); err != nil {
 		return errors.Join(err, l.store(old.overrides))
 	}
+	return nil
+}
+
+func (l *Live) readyToWrite(ctx context.Context) error {
+	if l.Config().StateDir == "" || l.options.DryRun {
+		return errors.New("overrides need a stateDir, and a manager that is not a dry run")
+	}
+	l.followOverrides(ctx)
 	return nil
 }
 

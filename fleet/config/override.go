@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/superplanehq/fleet-manager/fleet"
@@ -125,6 +126,7 @@ func (c *Config) with(fleetID, origin string, variables []Variable) (*Config, []
 		}
 		if setting.Key == "id" {
 			b.Errorf(fleetPath(i)+".id", "cannot be changed: another id is another fleet")
+			continue
 		}
 		changes[n] = Change{Key: setting.Key, Before: c.valueOf(fleetID, setting.Key)}
 		list = push(list, override{fleetID, Variable{setting.Key, v.Value}, origin, time.Now().UTC(), b.fingerprint(i, setting)})
@@ -133,8 +135,12 @@ func (c *Config) with(fleetID, origin string, variables []Variable) (*Config, []
 	if mistakes := failure("", b.Decoder); mistakes != nil || err != nil {
 		return nil, nil, relative(fleetPath(i), mistakes, err)
 	}
-	for n := range changes {
-		changes[n].After = next.valueOf(fleetID, changes[n].Key)
+	for n, change := range changes {
+		changes[n].After = next.valueOf(fleetID, change.Key)
+		block, _, _ := strings.Cut(change.Key, ".")
+		if used := next.Fleets[i].Provider; block != used && slices.Contains(providerNames(c.source.options.Providers), block) {
+			return nil, nil, &Error{Problems: []Problem{{Key: change.Key, Message: "has no effect, since the fleet's provider is " + used}}}
+		}
 	}
 	return next, changes, nil
 }
