@@ -80,7 +80,7 @@ func (a *agent) session(ctx context.Context, signal <-chan struct{}) error {
 	}()
 	defer func() {
 		_ = conn.CloseNow()
-		for range inbox { //nolint:revive // Wait for the reader.
+		for range inbox { // Wait for the reader.
 		}
 	}()
 	// A failed write closes the socket, which the reader reports.

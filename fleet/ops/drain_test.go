@@ -64,9 +64,8 @@ func TestDrainBesideARunningManager(t *testing.T) {
 		w.wantErr(err, nil)
 		w.wantErr(manager.SetFleets(w.opts.Fleets), nil)
 		ctx, stop := context.WithCancel(w.Context())
-		stopped := make(chan error)
-		go func() { stopped <- manager.Run(ctx) }()
-		defer func() { stop(); <-stopped }()
+		defer stop()
+		go func() { _ = manager.Run(ctx) }()
 
 		w.wantDrained(ops.DrainOptions{}, ops.DrainStatus{}, time.Minute, 2*time.Minute)
 		w.want("tasks that succeeded", w.server.CountTasks(fleetID, adminapi.TaskSucceeded), 3)
