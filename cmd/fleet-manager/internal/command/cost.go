@@ -1,0 +1,98 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+	"github.com/superplanehq/fleet-manager/fleet/cost"
+)
+
+func (a *app) costCommand() *cobra.Command {
+	var (
+		q   cost.Query
+		csv bool
+	)
+	cmd := a.withJSON(&cobra.Command{
+		Use:   "cost",
+		Short: "Estimate what the fleets have cost",
+		Long: `Show each fleet's machine time, and that time at its hourlyPrice. The figures come
+from the running manager at status.listen, or else from stateDir.`,
+		Example: `  fleet-manager cost
+  fleet-manager cost --from 2026-03-01 --to 2026-03-31 --daily --csv`,
+		Args: asInUse,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !q.To.IsZero() && q.To.Before(q.From) {
+				return usagef("--to is before --from")
+			}
+			report, err := a.readCost(cmd.Context(), q)
+			if err != nil {
+				return err
+			}
+			if csv {
+				return report.WriteCSV(a.Stdout)
+			}
+			return a.show(report, func() { a.printCost(report) })
+		},
+	})
+	cmd.Flags().Var(date{&q.From}, "from", "first day, as YYYY-MM-DD")
+	cmd.Flags().Var(date{&q.To}, "to", "last day, as YYYY-MM-DD")
+	cmd.Flags().BoolVar(&q.Daily, "daily", false, "one row for each fleet and day")
+	cmd.Flags().BoolVar(&csv, "csv", false, "write CSV, for spreadsheets")
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	return cmd
+}
+
+func (a *app) readCost(ctx context.Context, q cost.Query) (cost.Report, error) {
+	cfg, err := a.load()
+	if err != nil {
+		return cost.Report{}, err
+	}
+	manager, _, noManager := runningManager(ctx, cfg)
+	if noManager == nil {
+		return manager.Cost(ctx, q)
+	}
+	if cfg.StateDir == "" {
+		return cost.Report{}, fmt.Errorf("cost comes from a running manager or from stateDir, but stateDir is not set and %w", noManager)
+	}
+	report, err := cost.Read(cfg.StateDir, q)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("no manager has kept its cost in stateDir yet: %w", err)
+	}
+	return report, err
+}
+
+func (a *app) printCost(r cost.Report) {
+	if len(r.Fleets) == 0 {
+		a.say("No machine time is recorded for those days.")
+		return
+	}
+	table := terminal.NewTable("FLEET", "DAY", "BOOTING", "IDLE", "BUSY", "WASTED", "TOTAL", "ESTIMATE")
+	r.Total.FleetID = "(all)"
+	for _, u := range append(r.Fleets, r.Total) {
+		t := u.MachineTime
+		table.Row(u.FleetID, u.Day, terminal.Duration(t.Booting), terminal.Duration(t.Idle), terminal.Duration(t.Busy), terminal.Duration(t.Wasted),
+			terminal.Duration(u.Duration()), u.EstimateText())
+	}
+	table.Print(a.Stdout)
+	a.say("")
+	a.say("Machine time from %s to %s at each fleet's hourlyPrice: an estimate, not a bill.", r.From, r.To)
+}
+
+// date is the value of a flag that takes a day.
+type date struct{ day *time.Time }
+
+func (d date) Type() string   { return "date" }
+func (d date) String() string { return cellIf(!d.day.IsZero(), d.day.Format(time.DateOnly)) }
+
+func (d date) Set(text string) (err error) {
+	if *d.day, err = time.Parse(time.DateOnly, text); err != nil {
+		return errors.New("use a day such as 2026-03-31")
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package command
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+)
+
+// parent makes cmd hold subcommands, and refuse to run without one of them.
+func parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(subcommands...)
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var names []string
+		for _, sub := range cmd.Commands() {
+			names = append(names, sub.Name())
+		}
+		if len(args) > 0 {
+			return usagef("%s has no command %q: use one of %s", cmd.Name(), args[0], strings.Join(names, ", "))
+		}
+		return usagef("%s needs a command: use one of %s", cmd.Name(), strings.Join(names, ", "))
+	}
+	return cmd
+}
+
+// asInUse checks the arguments against the command's Use line, where "[NAME]" is
+// optional and "[NAME...]" is any number.
+func asInUse(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
+		return fmt.Errorf("%s is missing: the usage is %s", names[len(args)], cmd.UseLine())
+	}
+	if len(args) > len(names) && !strings.HasSuffix(cmd.Use, "...]") {
+		return fmt.Errorf("unexpected argument %q: the usage is %s", args[len(names)], cmd.UseLine())
+	}
+	return nil
+}
+
+// choice is the value of a flag that takes one of a few words.
+type choice struct {
+	value *string
+	words []string
+}
+
+func choiceFlag(cmd *cobra.Command, value *string, name, usage string, words ...string) {
+	cmd.Flags().Var(choice{value, words}, name, usage+": "+strings.Join(words, ", "))
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (c choice) String() string { return *c.value }
+func (c choice) Type() string   { return "string" }
+
+func (c choice) Set(word string) error {
+	word = strings.ToLower(word)
+	if !slices.Contains(c.words, word) {
+		return fmt.Errorf("use one of %s", strings.Join(c.words, ", "))
+	}
+	*c.value = word
+	return nil
+}
+
+// withJSON gives cmd the flag that show obeys.
+func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "write JSON, for programs")
+	return cmd
+}
+
+// show writes a command's result as JSON, or else calls forPeople.
+func (a *app) show(result any, forPeople func()) error {
+	if a.json {
+		return terminal.JSON(a.Stdout, result)
+	}
+	forPeople()
+	return nil
+}
+
+// list returns items for JSON, where none must be [] and not null.
+func list[T any](items []T) []T { return append([]T{}, items...) }
+
+// say writes a line of the result.
+func (a *app) say(format string, args ...any) { terminal.Linef(a.Stdout, format, args...) }
+
+// note writes a line of progress or advice, apart from the result.
+func (a *app) note(format string, args ...any) { terminal.Linef(a.Stderr, format, args...) }
+
+// completeFleet offers the config's fleets as a command's first argument.
+func (a *app) completeFleet(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	cfg, err := a.load()
+	if err != nil || len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return fleetIDs(cfg), cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,67 @@
+package command
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+	"github.com/superplanehq/fleet-manager/fleet/config"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+func (a *app) permissionsCommand() *cobra.Command {
+	var only string
+	cmd := &cobra.Command{
+		Use:   "permissions",
+		Short: "Print the least cloud policy or role for this config",
+		Long: `Print the least AWS policy, Azure role or GCP role under which the manager can run
+this config: one JSON document for each cloud in it. No cloud is called.`,
+		Example: `  fleet-manager permissions > policy.json
+  fleet-manager permissions --provider gcp > role.json`,
+		Args: asInUse,
+		RunE: func(*cobra.Command, []string) error {
+			cfg, err := a.load()
+			if err != nil {
+				return err
+			}
+			return a.printPermissions(cfg, only)
+		},
+	}
+	choiceFlag(cmd, &only, "provider", "print only for this provider", a.providerNames()...)
+	return cmd
+}
+
+func (a *app) printPermissions(cfg *config.Config, only string) error {
+	blocks := map[string][]provider.Config{}
+	for _, f := range cfg.Fleets {
+		if only == "" || only == f.Provider {
+			blocks[f.Provider] = append(blocks[f.Provider], f.ProviderConfig)
+		}
+	}
+	if len(blocks) == 0 {
+		return fmt.Errorf("no fleet in %s uses %s", cfg.Source(), only)
+	}
+	for _, factory := range a.providers {
+		switch {
+		case blocks[factory.Name] == nil:
+			continue
+		case factory.Permissions == nil:
+			a.note("The %s provider needs no cloud permissions.", factory.Name)
+			continue
+		case len(blocks) > 1:
+			a.note("For %s (--provider %[1]s prints only this):", factory.Name)
+		}
+		document, err := factory.Permissions(cfg.ID, blocks[factory.Name])
+		if err == nil {
+			err = a.printDocument(document)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) printDocument(document json.RawMessage) error { return terminal.JSON(a.Stdout, document) }

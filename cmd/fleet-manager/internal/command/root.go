@@ -1,0 +1,139 @@
+// Package command is the command line: flags, wiring and output. What a command
+// does is in the library.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// The exit codes.
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("failed")
+
+// usageError is a mistake on the command line that a command finds itself.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Process is what the operating system gives the program.
+type Process struct {
+	Version        string
+	Args           []string
+	Getenv         func(name string) string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// app is one invocation, with the flags that several commands share.
+type app struct {
+	Process
+	providers  []provider.Factory
+	configPath string
+	json       bool
+	// began is set once the command line has been accepted.
+	began bool
+}
+
+// Execute runs the command that p.Args names, and returns the exit code. The end
+// of ctx asks it to stop.
+func Execute(ctx context.Context, p Process) int {
+	a := &app{Process: p, providers: factories(p.Getenv)}
+	cmd, err := a.root().ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errReported):
+		return exitFailed
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		err = errors.New(strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
+	}
+	fmt.Fprintln(p.Stderr, "Error:", terminal.Text(strings.TrimSpace(err.Error())))
+	if a.began && !errors.As(err, new(usageError)) {
+		return exitFailed
+	}
+	fmt.Fprintf(p.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitUsage
+}
+
+func (a *app) root() *cobra.Command {
+	root := a.runCommand()
+	root.Use, root.Args = "fleet-manager", nil // nil makes cobra suggest a command for a near miss
+	root.Long = `Fleet Manager keeps SuperPlane's runner fleets matched to demand on AWS, Azure,
+GCP and Docker. With no command, it runs the manager.`
+	root.Example = `  fleet-manager demo
+  fleet-manager init --provider aws
+  fleet-manager --config fleet-manager.yaml`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetArgs(a.Args)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("config") && a.configPath == "" {
+			return errors.New("--config is empty: give it the path of a file")
+		}
+		// Cobra checks these only after this hook.
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		a.began = err == nil
+		return err
+	}
+	root.PersistentFlags().StringVar(&a.configPath, "config", "", "config `FILE` (default: $FLEET_MANAGER_CONFIG, $FLEET_MANAGER_CONFIG_FILE, then "+defaultConfig+")")
+	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml", "json")
+
+	// Cobra's own --version has another format, and changing that takes a template.
+	version, run := root.Flags().Bool("version", false, "print the version"), root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if *version {
+			terminal.Linef(a.Stdout, "fleet-manager %s", a.Version)
+			return nil
+		}
+		return run(cmd, args)
+	}
+
+	addGroup(root, "Set up:", a.demoCommand(), a.initCommand(), a.validateCommand(), a.permissionsCommand(), a.schemaCommand(), a.syncCommand())
+	addGroup(root, "Run and inspect:", a.runCommand(), a.statusCommand(), a.runnersCommand(), a.doctorCommand(), a.costCommand(), a.quotaCommand())
+	addGroup(root, "Change:", a.drainCommand(), a.resumeCommand(), a.sweepCommand(), a.releaseCommand())
+	root.AddCommand(a.demoRunnerCommand())
+	addBuiltins(root)
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+// addBuiltins adds cobra's own commands, with examples as all others have.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  fleet-manager help release verify"
+		case "completion":
+			cmd.Example = "  source <(fleet-manager completion bash)"
+			parent(cmd)
+			for _, shell := range cmd.Commands() {
+				shell.Example = fmt.Sprintf("  fleet-manager completion %[1]s > fleet-manager.%[1]s", shell.Name())
+			}
+		}
+	}
+}

@@ -1,0 +1,176 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/config"
+)
+
+// shownEvents is how many of a fleet's events a person is shown.
+const shownEvents = 15
+
+// statusReport is the result of the status command.
+type statusReport struct {
+	// Source is "manager" or "server".
+	Source string `json:"source"`
+	fleet.Status
+	Time      time.Time         `json:"time"`
+	Version   string            `json:"version,omitempty"`
+	Notices   []string          `json:"notices,omitempty"`
+	Overrides []config.Override `json:"overrides,omitempty"`
+	Events    []fleet.Event     `json:"events,omitempty"`
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:   "status [FLEET]",
+		Short: "Show each fleet's counts, and why its tasks wait",
+		Long: `Show each fleet's counts, why its tasks wait and what to do about it. The running
+manager is asked at status.listen; without one, the server tells what it can.
+With a FLEET, its recent events are shown too.`,
+		Example: `  fleet-manager status
+  fleet-manager status linux-amd64 --json`,
+		Args:              asInUse,
+		ValidArgsFunction: a.completeFleet,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := a.load()
+			if err != nil {
+				return err
+			}
+			report, err := a.readStatus(cmd.Context(), cfg, args)
+			if err != nil {
+				return err
+			}
+			if err := a.show(report, func() { a.printStatus(report) }); err != nil {
+				return err
+			}
+			counted := func(f fleet.FleetStatus) bool { return !f.CountedAt.IsZero() }
+			if report.Source == "server" && !slices.ContainsFunc(report.Fleets, counted) {
+				return errReported
+			}
+			return nil
+		},
+	})
+}
+
+// readStatus reports on the fleet in only, or on all if there is none.
+func (a *app) readStatus(ctx context.Context, cfg *config.Config, only []string) (statusReport, error) {
+	manager, page, noManager := runningManager(ctx, cfg)
+	r := statusReport{Source: "manager", Status: page.Status, Time: page.Time, Version: page.Version, Notices: page.Notices}
+	if noManager != nil {
+		operator, err := a.operator(ctx, cfg)
+		if err != nil {
+			return r, err
+		}
+		r = statusReport{Source: "server", Status: operator.Status(ctx), Time: time.Now()}
+		r.Notices = []string{fmt.Sprintf("Only a running manager knows of launches and machines, and %v.", noManager)}
+		for i := range r.Fleets {
+			f, _ := cfg.Fleet(r.Fleets[i].ID)
+			r.Fleets[i].Provider = f.Provider
+		}
+	}
+	r.Overrides = cfg.Overrides()
+	if len(only) == 0 {
+		return r, nil
+	}
+
+	r.Fleets = slices.DeleteFunc(r.Fleets, func(f fleet.FleetStatus) bool { return f.ID != only[0] })
+	r.Overrides = slices.DeleteFunc(r.Overrides, func(o config.Override) bool { return o.FleetID != only[0] })
+	var err error
+	if len(r.Fleets) == 0 {
+		err = fmt.Errorf("manager %s has no fleet %q: leave it out to see them all", cfg.ID, only[0])
+	} else if noManager == nil {
+		r.Events, err = manager.Events(ctx, only[0])
+	}
+	return r, err
+}
+
+func (a *app) printStatus(r statusReport) {
+	if r.Source == "manager" {
+		a.say("Manager %s, version %s", r.ManagerID, r.Version)
+	} else {
+		a.say("Manager %s, as the server sees it", r.ManagerID)
+	}
+	for _, notice := range r.Notices {
+		fmt.Fprint(a.Stdout, terminal.Indent(notice))
+	}
+	a.say("")
+	table := terminal.NewTable("FLEET", "PROVIDER", "VERSION", "QUEUED", "PENDING", "IDLE", "BUSY", "WARM", "MAX", "CAUSE", "FOR")
+	for _, f := range r.Fleets {
+		counted := !f.CountedAt.IsZero()
+		table.Row(f.ID, f.Provider, f.RunnerVersion,
+			cellIf(counted, f.Queued), cellIf(counted, f.Pending), cellIf(counted, f.Idle), cellIf(counted, f.Busy),
+			f.WarmCapacity, cellIf(f.MaxCapacity > 0, f.MaxCapacity), f.Cause, terminal.Age(f.Since, r.Time))
+	}
+	table.Print(a.Stdout)
+	for _, f := range r.Fleets {
+		if remarks := remarksOn(f, r.Time); len(remarks) > 0 {
+			a.say("")
+			a.say("%s: %s", f.ID, f.Cause)
+			for _, remark := range remarks {
+				fmt.Fprint(a.Stdout, terminal.Indent(remark))
+			}
+		}
+	}
+	if len(r.Overrides) > 0 {
+		a.say("")
+		a.printOverrides(r.Overrides)
+	}
+	if len(r.Events) > 0 {
+		a.say("")
+		a.printEvents(r.Events, r.Time)
+	}
+}
+
+// cellIf returns value, or an empty cell if it is not known.
+func cellIf(known bool, value any) string {
+	if !known {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+// remarksOn returns what the table has no room to say of a fleet.
+func remarksOn(f fleet.FleetStatus, now time.Time) []string {
+	troubled := f.Cause != fleet.CauseOK
+	return slices.DeleteFunc([]string{
+		cellIf(troubled, f.Message),
+		cellIf(troubled && f.OldestTaskAge >= time.Second, "The oldest task has waited "+terminal.Duration(f.OldestTaskAge)+"."),
+		cellIf(troubled && f.Advice != "", "What to do: "+f.Advice),
+		cellIf(f.Removed, "It has left the config, and is being cleaned up."),
+		cellIf(f.Rollout != "", "Rollout: "+f.Rollout),
+		cellIf(f.Outdated > 0, "Spare runners of an old version or image: "+fmt.Sprint(f.Outdated)),
+		cellIf(f.OnDemandUntil.After(now), "Spot machines were reclaimed, so launches are on-demand for "+terminal.Duration(f.OnDemandUntil.Sub(now))+" more."),
+	}, func(remark string) bool { return remark == "" })
+}
+
+func (a *app) printEvents(events []fleet.Event, now time.Time) {
+	table := terminal.NewTable("AGO", "EVENT", "REASON", "RUNNER", "MESSAGE")
+	for _, e := range events[max(0, len(events)-shownEvents):] {
+		table.Row(terminal.Age(e.Time, now), e.Kind, e.Reason, e.RunnerID, e.Message)
+	}
+	table.Print(a.Stdout)
+	for _, e := range slices.Backward(events) {
+		if e.Console != "" {
+			a.say("")
+			a.say("Console of runner %s, which failed %s ago:", e.RunnerID, terminal.Age(e.Time, now))
+			fmt.Fprint(a.Stdout, terminal.Indent(e.Console))
+			return
+		}
+	}
+}
+
+func (a *app) printOverrides(overrides []config.Override) {
+	table := terminal.NewTable("FLEET", "OVERRIDDEN KEY", "VALUE", "SET BY", "AGO")
+	for _, o := range overrides {
+		table.Row(o.FleetID, o.Key, string(o.Value), o.Origin, terminal.Age(o.SetAt, time.Now()))
+	}
+	table.Print(a.Stdout)
+}

@@ -1,0 +1,51 @@
+package command
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/superplanehq/fleet-manager/fleet/ops"
+)
+
+func (a *app) syncCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sync-fleets",
+		Short: "Create or update the config's fleets on the server",
+		Long: `Give the server each fleet's runnerVersion and spec, and create the fleets that it
+lacks. No fleet is enabled, disabled or deleted, and no cloud is called.`,
+		Example: "  fleet-manager sync-fleets --config fleet-manager.yaml",
+		Args:    asInUse,
+	}
+	return a.logged(cmd, "Cannot sync the fleets", func(cmd *cobra.Command, log slog.Handler) error {
+		return a.syncFleets(cmd.Context(), slog.New(log))
+	})
+}
+
+func (a *app) syncFleets(ctx context.Context, log *slog.Logger) error {
+	cfg, err := a.load()
+	if err != nil {
+		return err
+	}
+	for _, warning := range cfg.Warnings {
+		log.Warn("Config warning", "source", cfg.Source(), "warning", warning.String())
+	}
+	client, err := cfg.Client(a.clientOptions())
+	if err != nil {
+		return err
+	}
+	var definitions []ops.Definition
+	for _, f := range cfg.Fleets {
+		definitions = append(definitions, ops.Definition{ID: f.ID, RunnerVersion: f.RunnerVersion, Spec: f.Spec})
+	}
+	synced, err := ops.SyncFleets(ctx, client, definitions)
+	for _, s := range synced {
+		fields := []any{"fleet_id", s.FleetID, "outcome", s.Outcome, "runner_version", s.RunnerVersion}
+		if s.PreviousVersion != "" {
+			fields = append(fields, "previous_version", s.PreviousVersion)
+		}
+		log.Info("Fleet synced", fields...)
+	}
+	return err
+}

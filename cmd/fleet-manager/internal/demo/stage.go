@@ -1,0 +1,169 @@
+// Package demo runs the real manager against a stand-in SuperPlane and a release
+// host on loopback. Its machines are processes of this program.
+package demo
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/adminapi/adminapitest"
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/service"
+	"github.com/superplanehq/fleet-manager/fleet/config"
+	"github.com/superplanehq/fleet-manager/provider"
+)
+
+// The demo's files in its directory.
+const (
+	configFile = "fleet-manager.yaml"
+	logFile    = "demo.log"
+	lockFile   = "demo.lock"
+)
+
+// Options are what the command gives a demo.
+type Options struct {
+	Out io.Writer
+	// Providers must include the local one.
+	Providers []provider.Factory
+	// Service is completed with a logger and a listener.
+	Service service.Options
+}
+
+// stage is all that surrounds the manager in a demo.
+type stage struct {
+	Options
+	dir    string
+	url    string
+	server *adminapitest.Server
+	cfg    *config.Config
+	local  provider.Provider
+	// undo is run in reverse by close.
+	undo []func() error
+}
+
+// setUp takes dir, or a temporary directory if it is empty, and starts the server.
+// The stage must be closed, also after an error.
+func (s *stage) setUp(dir string) (err error) {
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "fleet-manager-demo-"); err != nil {
+			return err
+		}
+		s.undo = append(s.undo, func() error { return os.RemoveAll(dir) })
+	}
+	if s.dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	if err := checkOverwrite(s.path(configFile)); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(s.path(lockFile))
+	if locked, err := lock.TryLock(); err != nil {
+		return err
+	} else if !locked {
+		return fmt.Errorf("another demo is running in %s: stop it, or choose another --dir", s.dir)
+	}
+	s.undo = append(s.undo, lock.Close)
+	return s.serve()
+}
+
+func (s *stage) serve() error {
+	releases, err := releaseHost(s.dir)
+	if err != nil {
+		return err
+	}
+	listener, err := listen()
+	if err != nil {
+		return err
+	}
+	s.url = "http://" + listener.Addr().String()
+	s.server = adminapitest.NewServer(adminapitest.Options{Mode: adminapitest.Later})
+	routes := http.NewServeMux()
+	routes.Handle("/", s.server.Handler())
+	routes.Handle("/releases/", releases)
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
+	go server.Serve(listener) //nolint:errcheck // it returns when it is closed
+	s.undo = append(s.undo, server.Close)
+	return nil
+}
+
+func listen() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") }
+
+// configure writes and loads the config, and gives the server its fleets.
+func (s *stage) configure(ctx context.Context, body string) (err error) {
+	token := bootstrap.Token(rand.Text())
+	s.server.SetToken(token)
+	if err := os.WriteFile(s.path(configFile), []byte(configText(s.url, token, s.dir)+body), 0o600); err != nil {
+		return err
+	}
+	// No variable is read: the user's own token and config have no place here.
+	if s.cfg, err = config.Load(config.Options{Providers: s.Providers, Path: s.path(configFile)}); err != nil {
+		return err
+	}
+	for _, f := range s.cfg.Fleets {
+		if _, err := s.server.CreateFleet(ctx, adminapi.CreateFleetRequest{ID: f.ID, RunnerVersion: f.RunnerVersion, Spec: *f.Spec}); err != nil {
+			return err
+		}
+	}
+	// The fleets share a folder, so one provider sees all their machines.
+	if s.local, err = s.cfg.Fleets[0].Open(ctx); err != nil {
+		return err
+	}
+	s.undo = append(s.undo, s.removeMachines)
+	return s.removeMachines() // those of a demo that was killed
+}
+
+// manage runs the manager for as long as play does.
+func (s *stage) manage(ctx context.Context, log slog.Handler, play func(context.Context) error) error {
+	s.Service.Logger = logr.FromSlogHandler(log)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return service.Run(ctx, s.cfg, s.Service) })
+	group.Go(func() error {
+		defer stop()
+		return play(ctx)
+	})
+	return group.Wait()
+}
+
+func (s *stage) machines() ([]provider.Machine, error) {
+	return s.local.List(context.Background(), provider.Owner{ManagerID: s.cfg.ID})
+}
+
+// removeMachines ends the runners, whose server is about to go or has gone.
+func (s *stage) removeMachines() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	machines, err := s.machines()
+	for _, m := range machines {
+		err = errors.Join(err, s.local.Delete(ctx, m))
+	}
+	return err
+}
+
+func (s *stage) close() (err error) {
+	for _, undo := range slices.Backward(s.undo) {
+		err = errors.Join(err, undo())
+	}
+	return err
+}
+
+func (s *stage) path(name string) string { return filepath.Join(s.dir, name) }

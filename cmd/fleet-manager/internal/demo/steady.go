@@ -1,0 +1,122 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/adminapi/adminapitest"
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/logging"
+	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+)
+
+// steadyConfig follows configText, and takes the address of the status port.
+const steadyConfig = `  labels: {tier: demo}
+  warmCapacity: 1
+  maxCapacity: 6
+  idleTimeout: 10s
+  hourlyPrice: 0.50 # invented, so that there is a cost to estimate
+stateDir: demo-state
+status:
+  listen: %s
+fleets:
+  - id: demo-a
+  - id: demo-b
+  - id: demo-c
+`
+
+const steadyBanner = `The server at %s is an in-memory stand-in for SuperPlane.
+The manager is the real one, and each of its machines is a local process.
+Fleets demo-a, demo-b and demo-c run %s. The release host also has %s,
+and a %s whose runner exits at once.
+
+Status page: http://%s/
+Config:      %s
+Log:         %s
+
+Try these in another terminal. Ctrl-C ends the demo.
+
+  export FLEET_MANAGER_CONFIG_FILE=%s
+  fleet-manager status
+  fleet-manager runners demo-a
+  fleet-manager drain demo-b
+
+`
+
+// maxQueued bounds the queue of a fleet that is drained or paused.
+const maxQueued = 10
+
+// KeepRunning keeps three fleets under steady load until ctx ends. It writes their
+// config to dir, or to a temporary directory if dir is empty.
+func KeepRunning(ctx context.Context, dir string, o Options) (err error) {
+	s := &stage{Options: o}
+	defer func() { err = errors.Join(err, s.close()) }()
+	if err := s.setUp(dir); err != nil {
+		return err
+	}
+	if s.Service.Listener, err = listen(); err != nil {
+		return err
+	}
+	defer s.Service.Listener.Close()
+	address := s.Service.Listener.Addr()
+	if err := s.configure(ctx, fmt.Sprintf(steadyConfig, address)); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(s.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	fmt.Fprint(s.Out, terminal.Text(fmt.Sprintf(steadyBanner, s.url, firstRelease, nextRelease, brokenRelease,
+		address, s.path(configFile), file.Name(), quote(s.path(configFile)))))
+
+	log := slog.NewMultiHandler(logging.JSON(file, slog.LevelInfo), notable{logging.Text(s.Out, slog.LevelInfo)})
+	err = s.manage(ctx, log, s.queueSteadily)
+	finished, harmed := 0, 0
+	for _, f := range s.cfg.Fleets {
+		finished += s.server.CountTasks(f.ID, adminapi.TaskSucceeded)
+		harmed += s.harmed(f.ID)
+	}
+	fmt.Fprintf(s.Out, "%s finished, %d cancelled or lost\n", terminal.Count(finished, "task"), harmed)
+	return err
+}
+
+// queueSteadily gives each fleet in turn a task of a few seconds, until ctx ends.
+func (s *stage) queueSteadily(ctx context.Context) error {
+	for turn := 0; ; turn++ {
+		id := s.cfg.Fleets[turn%len(s.cfg.Fleets)].ID
+		if s.server.CountTasks(id, adminapi.TaskQueued) < maxQueued {
+			s.server.QueueTask(id, adminapitest.TaskSpec{Duration: 2*time.Second + rand.N(4*time.Second)})
+		}
+		select {
+		case <-time.After(300*time.Millisecond + rand.N(time.Second)):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// notable leaves out the fleets' routine events, which would soon push the
+// demo's instructions off the screen.
+type notable struct{ slog.Handler }
+
+func (h notable) Handle(ctx context.Context, r slog.Record) error {
+	routine := false
+	r.Attrs(func(a slog.Attr) bool {
+		routine = a.Key == "event" && r.Level <= slog.LevelInfo
+		return !routine
+	})
+	if routine {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h notable) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return notable{h.Handler.WithAttrs(attrs)}
+}

@@ -1,0 +1,31 @@
+package logging
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+)
+
+// Requests returns a client that logs each request at V(1), or nil if that level
+// is off. Headers, bodies and queries are left out, since they may hold secrets.
+func Requests(log logr.Logger) *http.Client {
+	if !log.V(1).Enabled() {
+		return nil
+	}
+	return &http.Client{Transport: requestLog{log.V(1)}}
+}
+
+type requestLog struct{ log logr.Logger }
+
+func (t requestLog) RoundTrip(req *http.Request) (*http.Response, error) {
+	start := time.Now()
+	reply, err := http.DefaultTransport.RoundTrip(req)
+	status := 0
+	if err == nil {
+		status = reply.StatusCode
+	}
+	t.log.Info("Request", "method", req.Method, "host", req.URL.Host, "path", req.URL.Path, "status", status,
+		"seconds", time.Since(start).Round(time.Millisecond).Seconds())
+	return reply, err
+}

@@ -1,0 +1,84 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/fleet/config"
+	"github.com/superplanehq/fleet-manager/fleet/cost"
+	"github.com/superplanehq/fleet-manager/fleet/statuspage"
+	"github.com/superplanehq/fleet-manager/fleet/telemetry"
+)
+
+// observe adds cost, telemetry and the status page to the observers. Those that it
+// has added must be run even if it fails.
+func (s *service) observe(cfg *config.Config) error {
+	tracker, err := cost.NewTracker(s.manager, cost.Options{
+		Price:    s.price,
+		Currency: cfg.Cost.Currency,
+		StateDir: cfg.StateDir,
+		Reports:  cost.Schedule(cfg.Cost.Report),
+		Location: cfg.Cost.TimeZone.Location(),
+	})
+	if err != nil {
+		return err
+	}
+	exporter, err := telemetry.New(s.manager, telemetry.Options{OTLP: OTLP(cfg), Getenv: s.Getenv, Version: s.Version, Logger: s.Logger})
+	if err != nil {
+		return err
+	}
+	s.observers = append(s.observers, exporter.Run)
+	if cfg.Status.Listen != "" {
+		if err := s.serveStatus(cfg, statuspage.Options{Metrics: exporter.Handler(), Cost: tracker.Report}); err != nil {
+			return err
+		}
+	}
+	// Last, so that a second manager that finds the port taken touches no file.
+	s.observers = append(s.observers, tracker.Run)
+	return nil
+}
+
+func (s *service) serveStatus(cfg *config.Config, o statuspage.Options) (err error) {
+	if o.Token, err = cfg.StatusToken(); err != nil {
+		return err
+	}
+	o.Notices = func() []string { return s.live.Status().Notices() }
+	o.Version, o.Logger = s.Version, s.Logger
+	page, err := statuspage.New(s.manager, o)
+	if err != nil {
+		return err
+	}
+	if s.Listener == nil {
+		if s.Listener, err = net.Listen("tcp", cfg.Status.Listen); err != nil {
+			return fmt.Errorf("status.listen: %w; choose another address, or stop the program that has it", err)
+		}
+	}
+	s.observers = append(s.observers, func(ctx context.Context) error { return page.Serve(ctx, s.Listener) })
+	return nil
+}
+
+func (s *service) price(fleetID string) (hourly float64, ok bool) {
+	if f, ok := s.live.Config().Fleet(fleetID); ok && f.HourlyPrice != nil {
+		return *f.HourlyPrice, true
+	}
+	return 0, false
+}
+
+// OTLP returns the config's settings for the exporters.
+func OTLP(cfg *config.Config) telemetry.OTLP {
+	from := cfg.Telemetry.OTLP
+	headers := map[string]bootstrap.Token{}
+	for name, value := range from.Headers {
+		headers[name] = bootstrap.Token(value)
+	}
+	return telemetry.OTLP{
+		Endpoint:      from.Endpoint,
+		Headers:       headers,
+		Temporality:   telemetry.Temporality(from.Temporality),
+		DisableLogs:   from.Logs != nil && !*from.Logs,
+		DisableTraces: from.Traces != nil && !*from.Traces,
+		Interval:      from.Interval,
+	}
+}
