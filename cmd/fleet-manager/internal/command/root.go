@@ -106,7 +106,7 @@ GCP and Docker. With no command, it runs the manager.`
 
 	addGroup(root, "Set up:", a.demoCommand(), a.initCommand(), a.validateCommand(), a.permissionsCommand(), a.schemaCommand(), a.syncCommand())
 	addGroup(root, "Run and inspect:", a.runCommand(), a.statusCommand(), a.runnersCommand(), a.doctorCommand(), a.costCommand(), a.quotaCommand())
-	addGroup(root, "Change:", a.drainCommand(), a.resumeCommand(), a.sweepCommand(), a.releaseCommand())
+	addGroup(root, "Change:", a.drainCommand(), a.resumeCommand(), a.sweepCommand(), a.planCommand(), a.releaseCommand())
 	root.AddCommand(a.demoRunnerCommand())
 	addBuiltins(root)
 	return root

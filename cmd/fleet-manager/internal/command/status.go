@@ -64,19 +64,21 @@ With a FLEET, its recent events are shown too.`,
 func (a *app) readStatus(ctx context.Context, cfg *config.Config, only []string) (statusReport, error) {
 	manager, page, noManager := runningManager(ctx, cfg)
 	r := statusReport{Source: "manager", Status: page.Status, Time: page.Time, Version: page.Version, Notices: page.Notices}
+	for _, o := range page.Overrides {
+		r.Overrides = append(r.Overrides, config.Override(o))
+	}
 	if noManager != nil {
 		operator, err := a.operator(ctx, cfg)
 		if err != nil {
 			return r, err
 		}
-		r = statusReport{Source: "server", Status: operator.Status(ctx), Time: time.Now()}
+		r = statusReport{Source: "server", Status: operator.Status(ctx), Time: time.Now(), Overrides: cfg.Overrides()}
 		r.Notices = []string{fmt.Sprintf("Only a running manager knows of launches and machines, and %v.", noManager)}
 		for i := range r.Fleets {
 			f, _ := cfg.Fleet(r.Fleets[i].ID)
 			r.Fleets[i].Provider = f.Provider
 		}
 	}
-	r.Overrides = cfg.Overrides()
 	if len(only) == 0 {
 		return r, nil
 	}
@@ -165,12 +167,4 @@ func (a *app) printEvents(events []fleet.Event, now time.Time) {
 			return
 		}
 	}
-}
-
-func (a *app) printOverrides(overrides []config.Override) {
-	table := terminal.NewTable("FLEET", "OVERRIDDEN KEY", "VALUE", "SET BY", "AGO")
-	for _, o := range overrides {
-		table.Row(o.FleetID, o.Key, string(o.Value), o.Origin, terminal.Age(o.SetAt, time.Now()))
-	}
-	table.Print(a.Stdout)
 }

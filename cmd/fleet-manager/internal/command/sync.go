@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/superplanehq/fleet-manager/fleet/ops"
+	"github.com/superplanehq/fleet-manager/fleet/plan"
 )
 
 func (a *app) syncCommand() *cobra.Command {
@@ -30,6 +31,15 @@ func (a *app) syncFleets(ctx context.Context, log *slog.Logger) error {
 	}
 	for _, warning := range cfg.Warnings {
 		log.Warn("Config warning", "source", cfg.Source(), "warning", warning.String())
+	}
+	if jobs, err := plan.NewClient(cfg); err == nil { // there are none without a stateDir
+		warnings, err := jobs.SyncWarnings()
+		if err != nil {
+			log.Warn("Cannot tell whether this undoes a plan", "error", err.Error())
+		}
+		for _, warning := range warnings {
+			log.Warn("This undoes a plan", "warning", warning)
+		}
 	}
 	client, err := cfg.Client(a.clientOptions())
 	if err != nil {

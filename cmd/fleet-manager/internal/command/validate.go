@@ -8,13 +8,14 @@ import (
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/service"
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
 	"github.com/superplanehq/fleet-manager/fleet/config"
+	"github.com/superplanehq/fleet-manager/fleet/plan"
 )
 
 func (a *app) validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate",
 		Short: "Check the config, offline",
-		Long:  "Check the config and report every mistake, with no call to the server or a cloud.",
+		Long:  "Check the config and the plans that it schedules, with no call to the server or a cloud.",
 		Example: `  fleet-manager validate --config fleet-manager.yaml
   fleet-manager validate --print`,
 		Args: asInUse,
@@ -25,6 +26,9 @@ func (a *app) validateCommand() *cobra.Command {
 			}
 			if err := service.OTLP(cfg).Validate(); err != nil {
 				return fmt.Errorf("%s: telemetry.otlp: %w", cfg.Source(), err)
+			}
+			if err := plan.CheckScheduled(cfg); err != nil {
+				return err
 			}
 			for _, warning := range cfg.Warnings {
 				a.note("Warning: %s: %s", cfg.Source(), warning)

@@ -31,6 +31,7 @@ import (
 // The demo's files in its directory.
 const (
 	configFile = "fleet-manager.yaml"
+	planFile   = "demo-plan.yaml"
 	logFile    = "demo.log"
 	lockFile   = "demo.lock"
 )

@@ -30,6 +30,15 @@ fleets:
   - id: demo-c
 `
 
+const upgradePlan = `# Change the version to ` + brokenRelease + ` to see a bad release stop at the first batch.
+name: upgrade
+targets:
+  labels: {tier: demo}
+batchSize: 1
+operations:
+  - name: new-version
+    setRunnerVersion: ` + nextRelease + "\n"
+
 const steadyBanner = `The server at %s is an in-memory stand-in for SuperPlane.
 The manager is the real one, and each of its machines is a local process.
 Fleets demo-a, demo-b and demo-c run %s. The release host also has %s,
@@ -44,7 +53,7 @@ Try these in another terminal. Ctrl-C ends the demo.
   export FLEET_MANAGER_CONFIG_FILE=%s
   fleet-manager status
   fleet-manager runners demo-a
-  fleet-manager drain demo-b
+  fleet-manager plan run %s
 
 `
 
@@ -67,13 +76,16 @@ func KeepRunning(ctx context.Context, dir string, o Options) (err error) {
 	if err := s.configure(ctx, fmt.Sprintf(steadyConfig, address)); err != nil {
 		return err
 	}
+	if err := os.WriteFile(s.path(planFile), []byte(upgradePlan), 0o600); err != nil {
+		return err
+	}
 	file, err := os.OpenFile(s.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	fmt.Fprint(s.Out, terminal.Text(fmt.Sprintf(steadyBanner, s.url, firstRelease, nextRelease, brokenRelease,
-		address, s.path(configFile), file.Name(), quote(s.path(configFile)))))
+		address, s.path(configFile), file.Name(), quote(s.path(configFile)), quote(s.path(planFile)))))
 
 	log := slog.NewMultiHandler(logging.JSON(file, slog.LevelInfo), notable{logging.Text(s.Out, slog.LevelInfo)})
 	err = s.manage(ctx, log, s.queueSteadily)

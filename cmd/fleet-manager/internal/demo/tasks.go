@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/superplanehq/fleet-manager/adminapi"
 	"github.com/superplanehq/fleet-manager/adminapi/adminapitest"
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/logging"
+	"github.com/superplanehq/fleet-manager/provider"
 )
 
 const (
@@ -22,7 +24,9 @@ const (
 // tally is what the server and the provider count.
 type tally struct {
 	queued, pending, idle, busy int
-	finished, harmed, machines  int
+	finished, harmed            int
+	// machines includes those that have powered off, and are yet to be deleted.
+	machines, running int
 }
 
 // RunTasks queues n tasks, and shows the fleet growing and shrinking. It fails
@@ -39,7 +43,7 @@ func RunTasks(ctx context.Context, n int, o Options) (err error) {
 	}
 	fmt.Fprintf(s.Out, `The server at %s is an in-memory stand-in for SuperPlane.
 The manager is the real one. Each task gets a fresh machine, at most %d at a time,
-and each machine is a local process.
+and each machine is a local process: # is running, . has stopped and awaits deletion.
 
 `, s.url, ceiling)
 
@@ -72,7 +76,7 @@ func (s *stage) follow(ctx context.Context, n int) error {
 		}
 		if t != shown {
 			row := fmt.Sprintf("%6.1fs  %6d  %7d  %4d  %4d  %8d  %8d %s", time.Since(start).Seconds(),
-				t.queued, t.pending, t.idle, t.busy, t.finished, t.machines, strings.Repeat("#", t.machines))
+				t.queued, t.pending, t.idle, t.busy, t.finished, t.machines, strings.Repeat("#", t.running)+strings.Repeat(".", t.machines-t.running))
 			fmt.Fprintln(s.Out, strings.TrimRight(row, " "))
 			if t.queued != shown.queued || t.finished != shown.finished {
 				changed = time.Now()
@@ -101,6 +105,7 @@ func (s *stage) count() (tally, error) {
 		finished: s.server.CountTasks(burstFleet, adminapi.TaskSucceeded),
 		harmed:   s.harmed(burstFleet),
 		machines: len(machines),
+		running:  len(slices.DeleteFunc(machines, func(m provider.Machine) bool { return m.State.Down() })),
 	}, err
 }
 

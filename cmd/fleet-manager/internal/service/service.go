@@ -13,6 +13,7 @@ import (
 	"github.com/superplanehq/fleet-manager/fleet"
 	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/fleet/ops"
+	"github.com/superplanehq/fleet-manager/fleet/plan"
 )
 
 // Options are what a config does not say about a run.
@@ -38,6 +39,7 @@ type service struct {
 	Options
 	live    *config.Live
 	manager *fleet.Manager
+	plans   *plan.Runner
 	// observers outlast the manager, so that they record its last events.
 	observers []func(context.Context) error
 }
@@ -54,6 +56,9 @@ func Run(ctx context.Context, cfg *config.Config, o Options) (err error) {
 		return err
 	}
 	if s.manager, err = fleet.NewManager(s.live.FleetOptions()); err != nil {
+		return err
+	}
+	if s.plans, err = plan.NewRunner(plan.Options{Live: s.live, Manager: s.manager, Logger: o.Logger}); err != nil {
 		return err
 	}
 
@@ -96,6 +101,7 @@ func (s *service) manage(ctx context.Context) error {
 	}
 
 	s.announce()
+	running.Go(func() { s.report(s.plans.Run(ctx)) })
 	defer s.Logger.Info("Fleet Manager stopped")
 	return s.manager.Run(ctx)
 }
