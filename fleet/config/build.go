@@ -100,28 +100,20 @@ func (b *builder) decodeFleet(f *Fleet, i int) document.Target {
 	shared := strings.TrimSpace(f.Provider)
 	f.Provider = ""
 	b.Decode(node, path, t)
-	f.Provider = cmp.Or(strings.TrimSpace(f.Provider), b.onlyBlock(node), shared, b.onlyBlock(b.file.Defaults), "aws")
+	filled := func(block *document.Node) bool { return !block.Blank() }
+	present := func(block *document.Node) bool { return block != nil && block.Kind != document.Null }
+	f.Provider = cmp.Or(strings.TrimSpace(f.Provider), b.onlyBlock(node, filled),
+		shared, b.onlyBlock(b.file.Defaults, filled), b.onlyBlock(node, present), "aws")
 	return t
 }
 
-// onlyBlock returns the name of the one provider that n has settings for, or "".
-func (b *builder) onlyBlock(n *document.Node) string {
-	var present, filled []string
-	for _, factory := range b.source.options.Providers {
-		if block := n.Get(factory.Name); !block.Blank() {
-			filled = append(filled, factory.Name)
-		} else if block != nil && block.Kind != document.Null {
-			present = append(present, factory.Name)
-		}
-	}
-	switch {
-	case len(filled) == 1:
-		return filled[0]
-	case len(filled) == 0 && len(present) == 1 && n.Get(present[0]).Entries == nil:
-		return present[0]
-	default:
+// onlyBlock returns the name of the one provider whose block in n counts, or "".
+func (b *builder) onlyBlock(n *document.Node, counts func(*document.Node) bool) string {
+	names := slices.DeleteFunc(providerNames(b.source.options.Providers), func(name string) bool { return !counts(n.Get(name)) })
+	if len(names) != 1 {
 		return ""
 	}
+	return names[0]
 }
 
 func (b *builder) buildFleet(c *Config, i int) Fleet {

@@ -85,8 +85,9 @@ func (b *builder) completeOTLP(o *OTLP) {
 	o.Temporality = b.choice("telemetry.otlp.temporality", o.Temporality, temporalityChoices())
 	b.positive("telemetry.otlp.interval", o.Interval)
 	for name, value := range o.Headers {
-		if o.Headers[name] = strings.TrimSpace(value); name == "" || strings.ContainsAny(name, " :\t\n") ||
-			strings.ContainsFunc(o.Headers[name], unicode.IsControl) {
+		text := strings.TrimSpace(value.Reveal())
+		o.Headers[name] = bootstrap.Token(text)
+		if name == "" || strings.ContainsAny(name, " :\t\n") || strings.ContainsFunc(text, unicode.IsControl) {
 			b.Errorf("telemetry.otlp.headers", `write each header as "Name: value", on one line`)
 		}
 	}

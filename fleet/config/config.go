@@ -67,8 +67,8 @@ type Telemetry struct {
 // OTLP holds the settings of the OTLP exporters. No default is filled in, so that
 // the standard OTEL_* variables can stand in for what is zero or nil.
 type OTLP struct {
-	Endpoint string            `json:"endpoint,omitempty" jsonschema:"Base URL of the receiver, such as http://collector:4318."`
-	Headers  map[string]string `json:"headers,omitempty" jsonschema:"Headers to send with each export."`
+	Endpoint string                     `json:"endpoint,omitempty" jsonschema:"Base URL of the receiver, such as http://collector:4318."`
+	Headers  map[string]bootstrap.Token `json:"headers,omitempty" jsonschema:"Headers to send with each export."`
 	// Temporality is "", "cumulative" or "delta".
 	Temporality string        `json:"temporality,omitempty" jsonschema:"Temporality of metrics. Default cumulative."`
 	Logs        *bool         `json:"logs,omitempty" jsonschema:"Export events as logs. Default true."`

@@ -11,6 +11,8 @@ func TestRequiredKeys(t *testing.T) {
 		"line 1: installationAdminToken: is required", "line 1: fleets: is required")
 	_, err = parse(head + "fleets: [{}]")
 	wantProblems(t, err, "line 5: fleets[0].id: is required", "line 5: fleets[0].aws.image: is required")
+	_, err = parse(withFleet(`gcp: {image: ""}`))
+	wantProblems(t, err, "line 5: fleets[0].gcp.image: is required")
 }
 
 func TestServerURLRules(t *testing.T) {

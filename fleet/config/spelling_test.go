@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"github.com/superplanehq/fleet-manager/fleet/config"
 )
 
 const asYAML = head + `fleets:
@@ -76,7 +78,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"document markers":   "%YAML 1.1\n---\n" + asYAML + "...\n",
-		"empty documents":    "---\n# Rendered by a chart\n---\n" + asYAML + "---\n# nothing\n",
+		"empty documents":    "---\n# Rendered by a chart\n---\n" + asYAML + "---\n# nothing\n--- {}\n",
 		"yes":                strings.Replace(asYAML, "true", "yes", 1),
 		"hexadecimal":        strings.Replace(asYAML, "5", "0x5", 1),
 		"nulls":              asYAML + "    maxCapacity: null\n    gcp: ~\n    labels:\n    spec:\nhttp:\nlimits: null\nstateDir: null\n",
@@ -114,12 +116,10 @@ func TestAnchorsAndMergeKeys(t *testing.T) {
 	equal(t, blockOf(c.Fleets[0]).Tags["k"], "v")
 }
 
-func TestTextAfterJSONIsIgnoredWithAWarning(t *testing.T) {
-	c, err := load(t, "c.json", asJSON+"}\n")
+func TestWhatJSONReadersLetPassGivesAWarning(t *testing.T) {
+	c, err := load(t, "c.json", strings.Replace(asJSON, `"7"`, "\"caf\xe9\"", 1)+"}\n")
 	must(t, err)
-	if len(c.Warnings) != 1 || c.Warnings[0].Line != 10 {
-		t.Errorf("got %v", c.Warnings)
-	}
+	wantProblems(t, &config.Error{Problems: c.Warnings}, "line 7: not UTF-8", "line 10: the text after the JSON value is ignored")
 }
 
 func TestUnreadableFilesNameTheCause(t *testing.T) {

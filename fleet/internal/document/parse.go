@@ -75,8 +75,14 @@ func (d *Decoder) Parse(data []byte, format Format) *Node {
 	text := ToUTF8(data)
 	for i, line := range bytes.Split(text, []byte("\n")) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			d.add(i+1, "", "not UTF-8 or UTF-16 text: save the file as UTF-8")
-			return nil
+			const notText = "not UTF-8 or UTF-16 text: save the file as UTF-8"
+			if format != JSON {
+				d.add(i+1, "", notText)
+				return nil
+			}
+			// JSON readers have always put U+FFFD in the place of such bytes.
+			d.warnings = append(d.warnings, Problem{Line: i + 1, Message: notText})
+			break
 		}
 	}
 	switch {

@@ -23,7 +23,7 @@ func (d *Decoder) parseYAML(text []byte) *Node {
 			d.add(line, "", "not valid YAML: %s", message)
 			return nil
 		}
-		if len(doc.Content) == 0 || doc.Content[0].ShortTag() == "!!null" {
+		if len(doc.Content) == 0 || doc.Content[0].ShortTag() == "!!null" || doc.Content[0].Value == "" && len(doc.Content[0].Content) == 0 {
 			continue
 		}
 		if first != nil {
