@@ -170,8 +170,9 @@ func (b *builder) baseURL(path, value string) string {
 	if value == "" {
 		return ""
 	}
-	if u, err := url.Parse(value); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
-		b.Errorf(path, "must be a URL that starts with http:// or https:// and has a host")
+	if u, err := url.Parse(value); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
+		strings.ContainsAny(value, "?#") {
+		b.Errorf(path, "must be a URL that starts with http:// or https://, and has a host but no query or fragment")
 		return value
 	}
 	return strings.TrimRight(value, "/")

@@ -16,7 +16,7 @@ func TestRequiredKeys(t *testing.T) {
 }
 
 func TestServerURLRules(t *testing.T) {
-	for _, url := range []string{"superplane.example", "ftp://host", "https://", "http://a b"} {
+	for _, url := range []string{"superplane.example", "ftp://host", "https://", "http://a b", "http://:80", "http://host/?org=1"} {
 		_, err := parse(strings.Replace(head, "https://superplane.example", url, 1) + oneFleet)
 		wantProblems(t, err, "line 2: superplaneUrl: must be a URL")
 	}
@@ -116,7 +116,7 @@ func TestFleetMistakes(t *testing.T) {
 
 func TestAllMistakesAtOnceEachWithItsLine(t *testing.T) {
 	_, err := parse(strings.Replace(head, "id: m", "id: M", 1) + `defaults:
-  pased: true
+  pauzed: true
   maxCapacity: many
 fleets:
   - id: a
@@ -133,7 +133,7 @@ fleets:
 `)
 	wantProblems(t, err,
 		"line 1: id: must be lower case",
-		`line 6: defaults.pased: unknown key: did you mean "paused"?`,
+		`line 6: defaults.pauzed: unknown key: did you mean "paused"?`,
 		"line 7: defaults.maxCapacity: must be a whole number",
 		"line 10: fleets[0].gcp.image: is required",
 		"line 13: fleets[0].gcp.zones[1]: is no zone",

@@ -99,7 +99,7 @@ func (c converter) convert(y *yaml.Node, depth int) *Node {
 			return nil
 		}
 		if n.weight += children[i].weight; n.weight > maxWeight {
-			c.d.add(child.Line, "", "too large once its aliases are expanded: use fewer aliases")
+			c.d.add(child.Line, "", "too large once its aliases are expanded: use fewer values and aliases")
 			return nil
 		}
 	}
