@@ -26,6 +26,7 @@ func TestUpgradeGoesBatchByBatch(t *testing.T) {
 		w.start()
 		var seen []string
 		job := w.submit(onAll(2, upgrade+", {setVariables: {warmCapacity: 3}}"))
+		time.Sleep(time.Millisecond) // so that no look at the job coincides with a step
 		job, err := w.client().Follow(w.t.Context(), job.ID, func(j plan.Job) { seen = append(seen, states(j)) })
 		must(w.t, err)
 		equal(w.t, slices.Compact(seen), []string{
