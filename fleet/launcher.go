@@ -114,14 +114,15 @@ func answeredWith(err error) bool {
 
 // createMachine repeats one request until the cloud makes the machine or refuses it.
 func (w *launcher) createMachine(ctx, repeats context.Context, req provider.CreateRequest) (provider.Machine, error) {
+	last := fmt.Errorf("%w: no launch slot came while the token was of use", provider.ErrThrottled)
 	for failures := 0; ; {
 		if w.slot == nil {
-			var err error
-			if w.slot, err = w.lane.Acquire(repeats, true); err != nil {
-				return provider.Machine{}, fmt.Errorf("%w: no launch slot came while the token was of use", provider.ErrThrottled)
+			if w.slot, _ = w.lane.Acquire(repeats, true); w.slot == nil {
+				return provider.Machine{}, last
 			}
 		}
 		machine, err := w.attempt(ctx, req)
+		last = err
 		switch {
 		case err == nil, provider.Refused(err):
 			return machine, err

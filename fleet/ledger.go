@@ -108,8 +108,10 @@ func (k *keeper) emit(r *runner, e Event) {
 	}
 	e = k.bus.complete(e)
 	k.outbox = append(k.outbox, e)
+	k.ledger.remember(e)
+}
 
-	l := &k.ledger
+func (l *ledger) remember(e Event) {
 	if l.counts == nil {
 		l.counts = map[eventKey]int64{}
 	}

@@ -132,7 +132,7 @@ func TestOwnDeletesAndPowerOffsAreNoReclaims(t *testing.T) {
 }
 
 func TestEvictionShownOnlyAsADeletionIsAReclaim(t *testing.T) {
-	inWorld(t, rig.Options{Cloud: providertest.MemoryOptions{Spot: true}}, func(t *testing.T, w *rig.World) {
+	inWorld(t, rig.Options{StayOn: true, Cloud: providertest.MemoryOptions{Spot: true}}, func(t *testing.T, w *rig.World) {
 		p := w.Start(fleet.Policy{WarmCapacity: 1})
 		rig.Pass(5 * time.Minute)
 		id := w.Cloud.Machines()[0].ID

@@ -177,8 +177,15 @@ func (m *Manager) Subscribe(ctx context.Context, buffer int) <-chan Event {
 	return m.bus.subscribe(ctx, buffer)
 }
 
-// Publish logs and delivers an event of the caller's, filling in a missing ID and Time.
-func (m *Manager) Publish(e Event) { m.bus.publish(m.bus.complete(e)) }
+// Publish logs and delivers an event of the caller's, filling in a missing ID and
+// Time. One that names a fleet joins that fleet's recent events.
+func (m *Manager) Publish(e Event) {
+	e = m.bus.complete(e)
+	if k, err := m.keeper(e.FleetID); err == nil {
+		k.change(func() { k.ledger.remember(e) })
+	}
+	m.bus.publish(e)
+}
 
 // Prove launches one canary of the fleet's present version and image, even with no
 // demand, and returns when it has registered. If it cannot, the error wraps

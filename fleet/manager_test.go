@@ -199,8 +199,9 @@ func TestSlowSubscriberBlocksNothingAndLearnsWhatItMissed(t *testing.T) {
 		rig.Pass(2 * time.Minute)
 		want(t, "succeeded", w.Tasks(adminapi.TaskSucceeded), 10)
 		<-events
-		p.Publish(fleet.Event{Kind: fleet.EventCostReport})
+		p.Publish(fleet.Event{Kind: fleet.EventCostReport, FleetID: rig.FleetID})
 		want(t, "missed", (<-events).Missed, 29)
+		want(t, "kept with the fleet's own", len(p.RecentEvents(rig.FleetID)), 31)
 	})
 }
 

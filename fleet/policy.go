@@ -45,8 +45,8 @@ func (p Policy) Validate() error {
 	return errors.Join(errs...)
 }
 
-// capacitiesAt returns the warm and maximum capacity that the schedules put in force.
-func (p Policy) capacitiesAt(now time.Time) (warm, limit int) {
+// CapacitiesAt returns the warm and maximum capacity that the schedules put in force.
+func (p Policy) CapacitiesAt(now time.Time) (warm, limit int) {
 	warm, limit = p.WarmCapacity, p.MaxCapacity
 	if i := slices.IndexFunc(p.Schedules, func(w Window) bool { return w.openAt(now) }); i >= 0 {
 		if n := p.Schedules[i].WarmCapacity; n != nil {

@@ -60,7 +60,7 @@ func (t *traffic) spares(now time.Time) int {
 
 // capacities returns the warm and maximum capacity in force.
 func capacities(p Policy, t *traffic, now time.Time) (warm, limit int) {
-	warm, limit = p.capacitiesAt(now)
+	warm, limit = p.CapacitiesAt(now)
 	if p.AdaptiveWarmMax > 0 {
 		warm = max(warm, min(t.spares(now), p.AdaptiveWarmMax))
 	}

@@ -28,7 +28,7 @@ func peakNeed(users []quotaUser, limits []fleet.Limit) (peak int, uncapped []str
 	caps := make([]int, len(users))
 	for now := range moments(users) {
 		for i, u := range users {
-			_, caps[i] = capacitiesAt(u.Policy, now)
+			_, caps[i] = u.Policy.CapacitiesAt(now)
 		}
 		if slices.Equal(caps, previous) {
 			continue

@@ -34,7 +34,7 @@ func (o *Operator) Status(ctx context.Context) fleet.Status {
 
 func (o *Operator) fleetStatus(ctx context.Context, spec fleet.Spec) fleet.FleetStatus {
 	s := fleet.FleetStatus{ID: spec.ID, Labels: spec.Labels}
-	s.WarmCapacity, s.MaxCapacity = capacitiesAt(spec.Policy, time.Now())
+	s.WarmCapacity, s.MaxCapacity = spec.Policy.CapacitiesAt(time.Now())
 	if spec.Provider != nil {
 		info := provider.Describe(spec.Provider)
 		s.Provider, s.Image = info.Name, info.Image

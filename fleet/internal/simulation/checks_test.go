@@ -62,7 +62,7 @@ func (w *watch) arrived(s *sim, p *process, c adminapitest.Call, delivered bool)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.deletes[about{p, c.FleetID}]--
-	if delivered && !s.later {
+	if delivered && !s.later && !s.hostile {
 		s.sum.baseDeletes.Add(1)
 	}
 }
@@ -178,9 +178,9 @@ func (s *sim) checkStop() {
 func (s *sim) checkHistory() {
 	s.sum.tasks.Add(int64(len(s.tasks)))
 	switch lost := s.Server.CanceledByDelete(); {
-	case !s.later:
+	case !s.later && !s.hostile:
 		s.sum.baseRacesLost.Add(int64(lost))
-	case lost > 0:
+	case s.later && lost > 0:
 		s.t.Errorf("%d tasks were canceled on a Later server", lost)
 	}
 

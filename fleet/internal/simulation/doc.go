@@ -3,6 +3,7 @@
 //
 //	go test ./fleet/internal/simulation -seeds 10000
 //	go test ./fleet/internal/simulation -seed 42 -v
+//	go test ./fleet/internal/simulation -run Sabotage -sabotage -v
 //
 // A seed fixes the set-up, the schedule of faults and their odds. The order of
 // goroutines that are ready at the same instant is the runtime's, so a failure may

@@ -25,6 +25,7 @@ var (
 type weather struct {
 	adminLoss, cloudLoss, late   int
 	crash, bootFailure, slowBoot int
+	aim                          int
 	refusal                      error
 }
 
@@ -109,6 +110,9 @@ func (s *sim) beforeAdminCall(ctx context.Context, c adminapitest.Call) error {
 		err = errDropped
 	}
 	s.watch.arrived(s, p, c, err == nil)
+	if s.hostile && c.Operation == adminapitest.OpDeleteRunner && s.luck.percent(s.faults.get().aim) {
+		s.Server.QueueTask(c.FleetID, adminapitest.TaskSpec{Duration: time.Minute})
+	}
 	return err
 }
 
@@ -178,7 +182,7 @@ func (s *sim) stir() {
 			*w = weather{
 				adminLoss: oneOf(d, 0, 0, 5, 30), cloudLoss: oneOf(d, 0, 0, 10, 60), late: oneOf(d, 0, 0, 3, 15),
 				crash: oneOf(d, 0, 0, 3, 20), bootFailure: oneOf(d, 0, 0, 0, 20, 100), slowBoot: oneOf(d, 0, 0, 15),
-				refusal: oneOf(d, nil, nil, nil, nil, nil, provider.ErrNoCapacity, provider.ErrQuota, provider.ErrThrottled),
+				aim: 30, refusal: oneOf(d, nil, nil, nil, nil, nil, provider.ErrNoCapacity, provider.ErrQuota, provider.ErrThrottled),
 			}
 		})
 	case roll < 70:
@@ -214,7 +218,7 @@ func (s *sim) stopOne() {
 
 func (s *sim) harmMachine(which, how int) {
 	ours := slices.DeleteFunc(s.Cloud.Machines(), func(m provider.Machine) bool { return s.watch.foreign[m.RunnerID] })
-	if len(ours) == 0 {
+	if len(ours) == 0 || s.noCleanup {
 		return
 	}
 	m := ours[which%len(ours)]

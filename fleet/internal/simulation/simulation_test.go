@@ -34,7 +34,7 @@ func TestSimulation(t *testing.T) {
 	}
 	var sum totals
 	t.Cleanup(func() {
-		t.Logf("%d seeds, %d tasks, %d crashes; on Base servers %d of %d deletes lost the race with a task",
+		t.Logf("%d seeds, %d tasks, %d crashes; on Base servers, with no task aimed at them, %d of %d deletes lost the race",
 			last-first+1, sum.tasks.Load(), sum.crashes.Load(), sum.baseRacesLost.Load(), sum.baseDeletes.Load())
 	})
 	for seed := first; seed <= last; seed++ {
@@ -79,11 +79,14 @@ type sim struct {
 	plan, luck *dice
 
 	later, overlap bool
-	specs          []fleet.Spec
-	policies       map[string]fleet.Policy
-	limits         []fleet.Limit
-	opts           fleet.Options
-	tasks          []string
+	// noCleanup turns the server's own timeouts off; no machine is harmed then, since
+	// nothing would end a lost task. hostile aims tasks at runners as they are retired.
+	noCleanup, hostile bool
+	specs              []fleet.Spec
+	policies           map[string]fleet.Policy
+	limits             []fleet.Limit
+	opts               fleet.Options
+	tasks              []string
 
 	faults faults
 	watch  watch
@@ -99,14 +102,19 @@ func newSim(t *testing.T, seed uint64, sum *totals) *sim {
 	if s.later {
 		mode = adminapitest.Later
 	}
+	s.noCleanup, s.hostile = d.percent(20), d.percent(25)
+	pickup := time.Second
+	if s.hostile {
+		pickup = 0
+	}
 	fleets := []string{"a", "b", "c"}[:oneOf(d, 1, 1, 2, 3)]
 	s.World = rig.New(t, rig.Options{
 		Fleets: fleets, StayOn: d.percent(40),
 		Server: adminapitest.Options{
 			Mode: mode, Seed: seed, PageSize: oneOf(d, 0, 7), CountGap: d.within(200 * time.Millisecond),
-			PickupDelay: d.within(time.Second), DeliveryDelay: d.within(300 * time.Millisecond),
-			ClockOffset: oneOf(d, 0, 0, -time.Hour, 7*time.Minute),
-			Hooks:       adminapitest.Hooks{Before: s.beforeAdminCall, After: s.afterAdminCall},
+			PickupDelay: d.within(pickup), DeliveryDelay: d.within(pickup / 3),
+			ClockOffset: oneOf(d, 0, 0, -time.Hour, 7*time.Minute), NoCleanup: s.noCleanup,
+			Hooks: adminapitest.Hooks{Before: s.beforeAdminCall, After: s.afterAdminCall},
 		},
 		Cloud: providertest.MemoryOptions{
 			Info: provider.Info{Image: "image-0"}, Spot: d.percent(30), Hook: s.cloudCall,
