@@ -1,5 +1,7 @@
 version: "2"
 run:
+  relative-path-mode: gomod
+  allow-serial-runners: true
   tests: true
   timeout: 15m
 linters:
@@ -27,7 +29,75 @@ linters:
       ignore-rules: [cancelled]
     depguard:
       rules:
+        # cmd > optional parts > fleet > provider, adminapi > bootstrap > release
+        release:
+          files: ["${base-path}/release/**", "!$test"]
+          deny:
+            - {pkg: github.com/superplanehq/fleet-manager/bootstrap, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/adminapi, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/provider, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet/, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet$, desc: imports run one way}
+        bootstrap:
+          files: ["${base-path}/bootstrap/**", "!$test"]
+          deny:
+            - {pkg: github.com/superplanehq/fleet-manager/adminapi, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/provider, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet/, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet$, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/release/, desc: imports run one way}
+        adminapi:
+          files: ["${base-path}/adminapi/**", "!$test"]
+          deny:
+            - {pkg: github.com/superplanehq/fleet-manager/provider, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet/, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet$, desc: imports run one way}
+        providers:
+          files: ["${base-path}/provider/**", "!${base-path}/provider/internal/cloudtest/**", "!$test"]
+          deny:
+            - {pkg: github.com/superplanehq/fleet-manager/adminapi, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet/, desc: imports run one way}
+            - {pkg: github.com/superplanehq/fleet-manager/fleet$, desc: imports run one way}
+        provider-seam:
+          files: ["${base-path}/provider/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/superplanehq/fleet-manager/provider/, desc: the seam imports no implementation}
+        fleet-core:
+          files: ["${base-path}/fleet/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/superplanehq/fleet-manager/fleet/internal/
+          deny:
+            - {pkg: github.com/superplanehq/fleet-manager/fleet/, desc: the core imports no optional part}
+            - {pkg: net/http, desc: the core knows no HTTP}
+        fleet-knows-no-cloud:
+          files: ["${base-path}/fleet/**", "!${base-path}/fleet/internal/rig/**", "!$test"]
+          deny:
+            - {pkg: github.com/superplanehq/fleet-manager/provider/, desc: the caller passes the providers in}
+        aws-sdk:
+          files: ["$all", "!${base-path}/provider/aws/**", "!${base-path}/release/s3store/**", "!$test"]
+          deny:
+            - {pkg: github.com/aws, desc: only provider/aws links this}
+        azure-sdk:
+          files: ["$all", "!${base-path}/provider/azure/**", "!$test"]
+          deny:
+            - {pkg: github.com/Azure, desc: only provider/azure links this}
+        gcp-sdk:
+          files: ["$all", "!${base-path}/provider/gcp/**", "!${base-path}/provider/internal/gcesim/**", "!$test"]
+          deny:
+            - {pkg: cloud.google.com, desc: only provider/gcp links this}
+            - {pkg: google.golang.org/api, desc: only provider/gcp links this}
+        docker-sdk:
+          files: ["$all", "!${base-path}/provider/docker/**", "!$test"]
+          deny:
+            - {pkg: github.com/docker, desc: only provider/docker links this}
+        telemetry-sdk:
+          files: ["$all", "!${base-path}/fleet/telemetry/**", "!$test"]
+          deny:
+            - {pkg: go.opentelemetry.io, desc: only fleet/telemetry links this}
+            - {pkg: github.com/prometheus, desc: only fleet/telemetry links this}
         no-templates:
+          files: ["!$test"]
           deny:
             - {pkg: text/template, desc: executing a template doubles the binary}
             - {pkg: html/template, desc: executing a template doubles the binary}

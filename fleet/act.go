@@ -16,6 +16,8 @@ const (
 	deleteTimeout = 5 * time.Minute
 	// longestActionPause spaces the attempts at an action that keeps failing.
 	longestActionPause = time.Minute
+	// reportFailuresToGiveUp is some ten minutes' worth.
+	reportFailuresToGiveUp = 50
 	// dryRunRest is how long a delete that was only reported is not decided again.
 	dryRunRest = day
 )
@@ -59,6 +61,10 @@ func (k *keeper) dispatch(a action) {
 				return
 			}
 			retry.fail(now, time.Second, longestActionPause)
+			if a.kind == actReportDeleted && lane.failures >= reportFailuresToGiveUp {
+				// Waiting reports would pile up without end. The catch-up finds them again.
+				k.view.reportsUnwanted, k.ledger.reportsRefusedAt, k.ledger.caughtUp = true, now, false
+			}
 			if ctx.Err() == nil {
 				k.callFailed(operation, redact(err, a.runner.token()))
 			}
@@ -183,7 +189,7 @@ func (k *keeper) lostTask(r *runner, reason Reason, began moment) task {
 	return func(ctx context.Context) (func(), error) {
 		rec, err := retire.Read(ctx, k.server, k.id, r.id)
 		take, err := k.taking(r, began, rec, err)
-		if err != nil || rec.State != adminapi.RunnerBusy || !rec.LastSeenAt.Equal(seen) {
+		if err != nil || progress(rec.State) != 0 && rec.State != adminapi.RunnerBusy || !rec.LastSeenAt.Equal(seen) {
 			return take, err
 		}
 		// The loss is worth reporting even if the task cannot be named.

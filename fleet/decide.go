@@ -85,7 +85,7 @@ type decision struct {
 	claim     share.Claim
 
 	// The reads that would let more be decided.
-	wantCounts, wantTasks, wantMachines bool
+	wantRow, wantCounts, wantTasks, wantMachines bool
 	// unsettled is set while a machine is booting or going, so that listings are
 	// worth making more often.
 	unsettled bool
@@ -116,7 +116,18 @@ func decide(t terms, v *view, now time.Time) decision {
 	for id := range v.lanes {
 		d.free[id] = v.lanes[id].free(laneID(id).width(v.conditional), now)
 	}
+	// What has failed comes last, and in turns, so that a few hopeless cases cannot
+	// use a slowed lane up.
+	var failed []*runner
 	for _, r := range v.runners {
+		if r.retryAt().IsZero() {
+			d.consider(r)
+		} else {
+			failed = append(failed, r)
+		}
+	}
+	slices.SortFunc(failed, func(a, b *runner) int { return a.retryAt().Compare(b.retryAt()) })
+	for _, r := range failed {
 		d.consider(r)
 	}
 	if v.counts.began.happened() {

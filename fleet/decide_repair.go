@@ -134,12 +134,17 @@ func (d *decider) considerPending(r *runner) {
 		return
 	}
 	d.unsettled = true
+	// A machine also powers off when the fleet has just been disabled, which is no
+	// failed boot.
+	since, down := downSince(r)
+	rowOld := down && d.v.rowRead.at.Before(since)
+	d.wantRow = d.wantRow || rowOld
 	switch {
 	case d.disabled:
 		d.do(actEnd, r, ReasonFleetDisabled)
-	case len(r.machines) == 0:
+	case r.doomed != "":
 		d.do(actEnd, r, r.doomed)
-	case r.all(deadOrFailed):
+	case r.all(deadOrFailed) && !rowOld:
 		d.do(actEnd, r, deathOf(r))
 	case d.v.age(r.createdAt, d.now) >= d.bootTimeout:
 		d.do(actEnd, r, ReasonBootTimeout)
@@ -180,7 +185,7 @@ func (d *decider) considerIdle(r *runner) {
 	switch {
 	case d.lostItsMachine(r, deadOrFailed) && silence >= quietAfter:
 		fault = deathOf(r)
-	case silence >= hungAfter:
+	case silence >= hungAfter && !d.countsStale:
 		fault = ReasonRunnerHung
 	case down && r.heardAt.Sub(since) < recheckEvery:
 		d.uselessIdle++ // replace it now, and end it once its silence confirms the list

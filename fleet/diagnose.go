@@ -78,7 +78,8 @@ func (k *keeper) cause(now time.Time) (Cause, string) {
 	switch {
 	case s.refusals.closed() && (wanting || justRefused || s.refusals.cause == CauseMisconfigured):
 		return s.refusals.cause, s.refusals.message
-	case s.boots.failures >= failedBootsToClose, s.boots.closed() && (wanting || c.PendingRunners > 0):
+	case s.boots.closed() && (wanting || c.PendingRunners > 0),
+		s.boots.cause == CauseBootFailing && s.boots.failures >= failedBootsToClose:
 		return s.boots.cause, s.boots.message
 	}
 	for l := range s.inFlight {

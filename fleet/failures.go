@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/superplanehq/fleet-manager/bootstrap"
+	"github.com/superplanehq/fleet-manager/provider"
 )
 
 const (
@@ -46,6 +47,10 @@ func (k *keeper) bootFailed(r *runner, endedBecause string) bool {
 	}
 
 	m := r.machines[0]
+	if m.NoCapacity {
+		k.ranOutLate(r, m)
+		return false
+	}
 	message := fmt.Sprintf("A machine of %v %s", build{r.version, m.Image}, how)
 	if m.Detail != "" {
 		message += " (" + m.Detail + ")"
@@ -56,6 +61,18 @@ func (k *keeper) bootFailed(r *runner, endedBecause string) bool {
 		g.fail(CauseBootFailing, r.bootFailure, r.launch == nil || r.launch.bootEpoch == g.epoch, bootProbes, time.Now())
 	}
 	return true
+}
+
+// ranOutLate reports a launch that the cloud accepted and then dropped. It closes the
+// gate of boots, since only a registration, not another acceptance, shows it is over.
+func (k *keeper) ranOutLate(r *runner, m *machine) {
+	s := &k.launches
+	err := fmt.Errorf("%w: the cloud accepted the machine and then dropped it: %s", provider.ErrNoCapacity, m.Detail)
+	if r.builtAs(k.build()) {
+		s.boots.fail(CauseNoCapacity, err.Error(), r.launch == nil || r.launch.bootEpoch == s.boots.epoch, refusalProbes, time.Now())
+	}
+	k.emit(r, Event{Kind: EventLaunchFailed, Reason: Reason(CauseNoCapacity), Message: err.Error()})
+	r.launch.prove(Proof{}, fmt.Errorf("%w: %w", ErrCanaryFailed, err))
 }
 
 // autopsyTask reports a failed boot, with its console, before the machine goes.

@@ -54,9 +54,10 @@ func (m *Manager) SetFleets(fleets []Spec, limits ...Limit) error {
 	shared := make([]*share.Limit, len(limits))
 	for i, limit := range limits {
 		shared[i] = &share.Limit{Name: cmp.Or(limit.Name, fmt.Sprintf("limits[%d]", i)), Max: limit.MaxRunners}
-		for j, spec := range fleets {
-			if spec.Labels.Has(limit.Labels) {
-				shared[i].Members = append(shared[i].Members, current[j].member)
+		// A removed fleet's runners count until they have gone. Only SetFleets writes specs.
+		for j, k := range m.keepers {
+			if (j == 0 || m.keepers[j-1].id != k.id) && k.spec.Labels.Has(limit.Labels) {
+				shared[i].Members = append(shared[i].Members, k.member)
 			}
 		}
 	}
@@ -75,7 +76,12 @@ func (k *keeper) isAt(info provider.Info) bool {
 
 // leave turns the keeper to cleaning up, and reports whether it has ever run.
 func (k *keeper) leave() (ran bool) {
-	k.change(func() { k.leaving, ran = true, k.seq > 0 })
+	k.change(func() {
+		ran = k.seq > 0
+		if !k.leaving {
+			k.leaving, k.left = true, k.stamp()
+		}
+	})
 	return ran
 }
 

@@ -33,7 +33,9 @@ type launchState struct {
 	// throttle is the cloud's last word on its rate limit.
 	throttle    error
 	throttledAt time.Time
-	lastEnded   time.Time
+	// lastEnded is when a launch last ended, and lastUnsure when one did that may
+	// have left a machine behind.
+	lastEnded, lastUnsure time.Time
 
 	reclaims      []time.Time
 	onDemandUntil time.Time
@@ -84,7 +86,7 @@ func (k *keeper) launch(d decision, now time.Time) {
 	if r.once && r.launchesLeft < 0 && total > 0 {
 		r.launchesLeft = d.short
 	}
-	if k.disabled() {
+	if k.disabled() || k.leaving || k.spec.Policy.Paused {
 		for l := range s.inFlight {
 			l.stopRepeating()
 		}
@@ -198,10 +200,16 @@ func (k *keeper) launchEnded(l *launch, pm provider.Machine, err error, mayExist
 	l.over, s.lastEnded = true, now
 	delete(s.inFlight, l)
 	k.view.launching--
+	if err != nil && mayExist {
+		s.lastUnsure = now
+	}
 	if r == nil {
 		k.answered() // an earlier attempt may have made a record all the same
 	}
 
+	if r != nil && (err == nil || provider.Refused(err)) {
+		r.machines = nil // those of refused attempts; a listing brings back any that exist
+	}
 	switch {
 	case err == nil:
 		k.launched(l, pm, now)

@@ -39,14 +39,21 @@ type launcher struct {
 	artifact release.Artifact
 	onDemand bool
 	skew     time.Duration
+	// patience is how long the server has to answer for the record.
+	patience time.Duration
 
 	// mayExist is set once a Create has ended with no clear answer.
 	mayExist bool
 }
 
 func (k *keeper) newLauncher(l *launch, slot *pace.Slot, now time.Time) *launcher {
+	patience := tokenLife - lastChance
+	if k.run.once {
+		patience = time.Minute
+	}
 	return &launcher{
-		k: k, launch: l, provider: k.spec.Provider, lane: k.lane, slot: slot, owner: k.ownership(),
+		patience: patience,
+		k:        k, launch: l, provider: k.spec.Provider, lane: k.lane, slot: slot, owner: k.ownership(),
 		resolve: k.resolver(), artifact: k.launches.artifact, onDemand: k.onDemand(now), skew: k.view.skew,
 	}
 }
@@ -87,8 +94,11 @@ func (w *launcher) timeLeft(g adminapi.Grant) time.Duration {
 	return max(left, g.ExpiresAt.Sub(g.Runner.CreatedAt)-time.Since(w.launch.began)) - lastChance
 }
 
-// createRecord replays one idempotency key until the server answers.
+// createRecord replays one idempotency key until the server answers, or any record
+// that it made would be too old to use.
 func (w *launcher) createRecord(ctx, repeats context.Context) (adminapi.Grant, error) {
+	repeats, cancel := context.WithTimeout(repeats, w.patience)
+	defer cancel()
 	req := adminapi.CreateRunnerRequest{IdempotencyKey: "fleet-manager/" + uuid.NewString(), Ephemeral: true, Ownership: w.owner}
 	for failures := 0; ; failures++ {
 		grant, err := w.k.server.CreateRunner(ctx, w.k.id, req)

@@ -106,6 +106,7 @@ func (m *Manager) run(ctx context.Context, once bool) error {
 func (m *Manager) start(k *keeper) {
 	s := m.session
 	if s == nil || s.closing {
+		k.member.Claim(share.Claim{}) // or a pass under way would wait for its claim
 		return
 	}
 	s.group.Go(func() error {

@@ -164,6 +164,12 @@ func TestSinglePasses(t *testing.T) {
 		want(t, "scaled down", w.Counts(), "0/1/0")
 		want(t, "machines", len(w.Cloud.Machines()), 1)
 
+		w.BootAs(rig.Boot{PowerOff: true})
+		want(t, "a pass whose boot fails", pass(fleet.Policy{WarmCapacity: 2}), nil)
+		rig.Pass(time.Minute)
+		want(t, "the next", pass(fleet.Policy{WarmCapacity: 1}), nil)
+		want(t, "has repaired it", w.Counts(), "0/1/0")
+
 		w.Cloud.SetHook(failing(providertest.OpCreate, provider.ErrQuota))
 		want(t, "a refusal is returned", errors.Is(pass(fleet.Policy{WarmCapacity: 3}), provider.ErrQuota), true)
 		want(t, "and its records ended", w.Counts(), "0/1/0")

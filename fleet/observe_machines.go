@@ -20,6 +20,9 @@ func (k *keeper) sawMachines(listed []provider.Machine, began moment) {
 		if pm.State == provider.StateDeleted && v.byID[pm.RunnerID] == nil {
 			continue // these linger for an hour, and there is nothing to do about them
 		}
+		if k.successors(pm) {
+			continue
+		}
 		r := k.runner(pm.RunnerID)
 		m := r.machine(pm.ID)
 		if m == nil {
@@ -51,6 +54,15 @@ func (k *keeper) sawMachines(listed []provider.Machine, began moment) {
 		}
 	}
 	v.machinesRead = began
+}
+
+// successors reports whether a machine was made by whoever has taken a leaving fleet
+// over in the same place. Cleaning those up too would never end.
+func (k *keeper) successors(pm provider.Machine) bool {
+	if r := k.view.byID[pm.RunnerID]; !k.leaving || r != nil && (r.launch != nil || len(r.machines) > 0) {
+		return false
+	}
+	return k.view.machinesRead.after(k.left) && (pm.CreatedAt.IsZero() || !pm.CreatedAt.Before(k.left.at))
 }
 
 func (r *runner) machine(id string) *machine {

@@ -42,6 +42,7 @@ func (k *keeper) sawRow(row adminapi.Fleet, began moment) {
 	}
 	if row.Enabled != before.Enabled && before.ID != "" {
 		k.want(runnersWatch)
+		k.startAfresh()
 	}
 }
 
@@ -195,7 +196,7 @@ func (k *keeper) registered(r *runner) {
 	k.traffic.booted(took)
 	k.ledger.closeBoot(r, took)
 	k.emit(r, Event{Kind: EventRegistered, Reason: r.launchReason(), Duration: took, Message: "The runner registered."})
-	if r.builtAs(k.build()) {
+	if r.proves(k.build()) {
 		k.launches.boots = gate{epoch: k.launches.boots.epoch + 1}
 		k.rollout.proven = k.build()
 	}

@@ -49,7 +49,7 @@ func sameWord(a, b string) bool { return strings.EqualFold(strings.TrimSpace(a),
 // not wait for the release host; but an image is not pulled until it is needed.
 func (k *keeper) needsPreparing(d decision) bool {
 	_, pulls := k.spec.Provider.(provider.Preparer)
-	return !k.launches.prepared && k.obstacle() == nil && (!pulls || d.short > 0)
+	return !k.launches.prepared && k.obstacle() == nil && (!pulls || d.short > 0 || k.watches[prepareWatch].err != nil)
 }
 
 // preparer does the slow work that comes before a record, so that no token ages.

@@ -21,7 +21,7 @@ type rolloutState struct {
 func (k *keeper) followRollout(d decision) {
 	s, b := &k.rollout, k.build()
 	if s.proven != b && d.replacing > 0 && slices.ContainsFunc(k.view.runners, func(r *runner) bool {
-		return r.live() && r.state != adminapi.RunnerPending && r.ours() && len(r.machines) > 0 && r.builtAs(b)
+		return r.live() && r.state != adminapi.RunnerPending && r.ours() && r.proves(b)
 	}) {
 		s.proven = b // under an earlier process
 		k.nudge()

@@ -162,6 +162,17 @@ func (r *runner) ours() bool {
 	return r.touchable && (r.tagged || len(r.machines) > 0 || r.launch != nil)
 }
 
+// retryAt is zero unless an action on the runner or its machines is to be repeated.
+func (r *runner) retryAt() time.Time {
+	at := r.retry.notUntil
+	for _, m := range r.machines {
+		if m.retry.notUntil.After(at) {
+			at = m.retry.notUntil
+		}
+	}
+	return at
+}
+
 func (r *runner) beingLaunched() bool { return r.launch != nil && !r.launch.over }
 
 func (r *runner) all(is func(*machine) bool) bool {
@@ -174,6 +185,12 @@ type build struct{ version, image string }
 // builtAs reports whether the runner is of b, as far as can be told.
 func (r *runner) builtAs(b build) bool {
 	return r.version == b.version && r.all(func(m *machine) bool { return m.Image == "" || b.image == "" || m.Image == b.image })
+}
+
+// proves reports whether the runner, once registered, shows that b works.
+func (r *runner) proves(b build) bool {
+	return r.builtAs(b) && (r.launch != nil && r.launch.build == b ||
+		len(r.machines) > 0 && r.all(func(m *machine) bool { return b.image == "" || m.Image == b.image }))
 }
 
 func (b build) String() string {

@@ -114,7 +114,7 @@ func (k *keeper) scheduleOf(id watchID, d decision) (schedule, bool) {
 		_, notices := k.spec.Provider.(provider.Watcher)
 		return schedule{period: time.Second, gap: time.Second}, notices
 	default:
-		return schedule{period: time.Hour}, !k.ledger.caughtUp && !k.opts.DryRun && !k.leaving && v.machinesRead.happened() && v.runnersRead.happened()
+		return schedule{period: askAgainAfter}, !k.ledger.caughtUp && !v.reportsUnwanted && !k.opts.DryRun && !k.leaving && v.machinesRead.happened() && v.runnersRead.happened()
 	}
 }
 
@@ -142,7 +142,7 @@ func (w *watch) due(s schedule, once bool) (time.Time, bool) {
 // startReads starts the reads that are due, and returns when the next one is.
 func (k *keeper) startReads(d decision, now time.Time) (next time.Time) {
 	for id, wanted := range [watchCount]bool{
-		countsWatch: d.wantCounts, tasksWatch: d.wantTasks, machinesWatch: d.wantMachines, prepareWatch: true,
+		rowWatch: d.wantRow, countsWatch: d.wantCounts, tasksWatch: d.wantTasks, machinesWatch: d.wantMachines, prepareWatch: true,
 	} {
 		if w := &k.watches[id]; wanted && w.cancel == nil {
 			w.wanted = true
@@ -216,6 +216,10 @@ func (k *keeper) readFailed(id watchID, operation string, err error) {
 		// Proxies cut long polls off. Whether the server is there is for a plain read to say.
 		k.want(countsWatch)
 		longest = min(longest, 2*time.Second)
+	case rowWatch:
+		if causeOf(err) != CauseUnreachable {
+			k.requests.failAll(w.err)
+		}
 	case runnersWatch:
 		k.view.runnersTried = true
 	case prepareWatch:

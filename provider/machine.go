@@ -54,6 +54,9 @@ type Machine struct {
 	// back; never for a Delete or a power-off from inside. A spot machine that
 	// vanishes from under a live runner needs no such mark.
 	Reclaimed bool `json:"reclaimed,omitempty"`
+	// NoCapacity marks a machine that the cloud accepted and then found no capacity
+	// for. That counts as a refusal, not as a failed boot.
+	NoCapacity bool `json:"noCapacity,omitempty"`
 	// Warning, from Create, says what the machine had to do without.
 	Warning string `json:"warning,omitempty"`
 }

@@ -182,7 +182,7 @@ func (s *sim) stir() {
 			*w = weather{
 				adminLoss: oneOf(d, 0, 0, 5, 30), cloudLoss: oneOf(d, 0, 0, 10, 60), late: oneOf(d, 0, 0, 3, 15),
 				crash: oneOf(d, 0, 0, 3, 20), bootFailure: oneOf(d, 0, 0, 0, 20, 100), slowBoot: oneOf(d, 0, 0, 15),
-				aim: 30, refusal: oneOf(d, nil, nil, nil, nil, nil, provider.ErrNoCapacity, provider.ErrQuota, provider.ErrThrottled),
+				aim: 60, refusal: oneOf(d, nil, nil, nil, nil, nil, provider.ErrNoCapacity, provider.ErrQuota, provider.ErrThrottled),
 			}
 		})
 	case roll < 70:

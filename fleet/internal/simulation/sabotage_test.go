@@ -68,7 +68,7 @@ func breaches() []breach {
 			"after the last fault",
 		},
 		{
-			"7 stopping deletes machines", "keeper.go",
+			"7 stopping deletes machines", "step.go",
 			"	k.launch(decision{}, now)\n",
 			"	k.launch(decision{}, now)\nfor _, r := range k.view.runners {\nfor _, m := range r.machines {\n" +
 				"go k.spec.Provider.Delete(k.run.writes, m.Machine)\n}\n}\n",
