@@ -67,6 +67,7 @@ func (e *engine) client(ctx context.Context) (*client.Client, error) {
 	c, err := client.NewClientWithOpts(
 		client.WithHost(e.endpoint.clientHost()),
 		client.WithHTTPClient(&own),
+		client.WithScheme(e.scheme()),
 		client.WithHTTPHeaders(e.headers),
 		client.WithVersion(e.opts.getenv("DOCKER_API_VERSION")),
 		client.WithAPIVersionNegotiation(),
@@ -82,6 +83,20 @@ func (e *engine) client(ctx context.Context) (*client.Client, error) {
 	c.NegotiateAPIVersionPing(ping)
 	e.negotiated.Store(c)
 	return c, nil
+}
+
+// scheme says whether to use TLS. The SDK would take any TLS config as a yes, and
+// net/http gives an empty one to a transport on its first use.
+func (e *engine) scheme() string {
+	secure := e.endpoint.tls != nil
+	if t, ok := e.http.Transport.(*http.Transport); ok && t.TLSClientConfig != nil {
+		c := t.TLSClientConfig
+		secure = secure || c.RootCAs != nil || len(c.Certificates) > 0 || c.GetClientCertificate != nil || c.InsecureSkipVerify
+	}
+	if secure {
+		return "https"
+	}
+	return "http"
 }
 
 // call runs f under a deadline, or under none if timeout is 0.

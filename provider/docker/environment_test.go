@@ -9,10 +9,12 @@ import (
 	"io"
 	"log"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/docker/docker/api/types/registry"
@@ -112,6 +114,26 @@ func TestBadEnvironmentIsNamed(t *testing.T) {
 		if wantClass(t, err, provider.ErrMisconfigured); !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestPlainTCPStaysPlainAfterAFailedFirstCall(t *testing.T) {
+	for _, caller := range []*http.Client{nil, {Transport: &http.Transport{}}} {
+		var up atomic.Bool
+		engine := newStandIn(true).handler()
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !up.Load() {
+				panic(http.ErrAbortHandler)
+			}
+			engine.ServeHTTP(w, r)
+		}))
+		p := mustOpen(t, docker.Config{Host: "tcp://" + server.Listener.Addr().String()}, docker.Options{HTTPClient: caller})
+		_, first := p.List(t.Context(), owner)
+		up.Store(true)
+		if _, err := p.List(t.Context(), owner); first == nil || err != nil {
+			t.Errorf("got %v, and then %v", first, err)
+		}
+		server.Close()
 	}
 }
 
