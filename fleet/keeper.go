@@ -21,6 +21,7 @@ type keeper struct {
 	calls  *callLog
 	bus    *bus
 	member *share.Member
+	turns  *turnstiles
 
 	inbox chan func()
 	alarm chan struct{}
@@ -49,7 +50,7 @@ type keeper struct {
 
 func newKeeper(m *Manager, spec Spec, lane *pace.Lane) *keeper {
 	k := &keeper{
-		id: spec.ID, opts: m.opts, bus: m.bus, calls: &callLog{},
+		id: spec.ID, opts: m.opts, bus: m.bus, turns: m.turns, calls: &callLog{},
 		inbox: make(chan func(), 64), alarm: make(chan struct{}, 1),
 		spec: spec, info: provider.Describe(spec.Provider), lane: lane,
 		view: view{byID: map[string]*runner{}},

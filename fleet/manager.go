@@ -27,6 +27,7 @@ type Manager struct {
 	opts   Options
 	bus    *bus
 	shares share.Pool
+	turns  *turnstiles
 
 	mu sync.Mutex
 	// keepers has one for each fleet, and one for each place that a fleet has left
@@ -54,6 +55,7 @@ func NewManager(opts Options) (*Manager, error) {
 	return &Manager{
 		opts:   opts,
 		bus:    &bus{managerID: opts.ManagerID, log: opts.Logger, subscribers: map[*subscriber]struct{}{}},
+		turns:  newTurnstiles(),
 		pacers: map[account]*pace.Pacer{},
 	}, nil
 }

@@ -81,7 +81,11 @@ func (k *keeper) sawMachine(r *runner, m *machine, pm provider.Machine) {
 	if m.ID == "" && r.state == adminapi.RunnerTerminated {
 		r.owesReport = true
 	}
-	m.Machine, m.missingSince, m.gone = pm, time.Time{}, false
+	if pm != m.Machine { // equal strings from each new listing would pin the memory around them
+		pm.Owner, pm.RunnerID = k.owner(), r.id
+		m.Machine = pm
+	}
+	m.missingSince, m.gone = time.Time{}, false
 	switch {
 	case !pm.State.Down():
 		m.downSince = time.Time{}

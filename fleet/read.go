@@ -74,8 +74,9 @@ func (k *keeper) countsReader(began moment, q adminapi.CapacityQuery) reader {
 }
 
 func (k *keeper) runnersReader(began moment) reader {
+	expected := len(k.view.runners)
 	return func(ctx context.Context) (func(), error) {
-		var records []record
+		records := make([]record, 0, expected)
 		for r, err := range k.server.ListRunners(ctx, k.id, adminapi.RunnerPending, adminapi.RunnerIdle, adminapi.RunnerBusy) {
 			if err != nil {
 				return nil, err

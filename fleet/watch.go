@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/superplanehq/fleet-manager/fleet/internal/pace"
 	"github.com/superplanehq/fleet-manager/provider"
 )
 
@@ -58,6 +59,23 @@ type schedule struct{ period, gap time.Duration }
 // A reader makes one read, off the loop. It returns what the loop should do with
 // the result, or an error.
 type reader func(ctx context.Context) (apply func(), err error)
+
+// turnstiles are shared by a manager's fleets. The reads of demand have none.
+type turnstiles [watchCount]*pace.Turnstile
+
+func newTurnstiles() *turnstiles {
+	return &turnstiles{rowWatch: pace.NewTurnstile(), runnersWatch: pace.NewTurnstile(), machinesWatch: pace.NewTurnstile()}
+}
+
+// inTurn may start a read later than its stamp says, which only makes it seem older.
+func (read reader) inTurn(ctx context.Context, t *pace.Turnstile) (apply func(), err error) {
+	leave, err := t.Enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return read(ctx)
+}
 
 func (k *keeper) want(ids ...watchID) {
 	for _, id := range ids {
@@ -174,7 +192,7 @@ func (k *keeper) startRead(id watchID) {
 	w.cancel, w.started, w.wanted = cancel, began.at, false
 	operation, read := k.readerOf(id, began)
 	k.spawn(func() func() {
-		apply, err := read(ctx)
+		apply, err := read.inTurn(ctx, k.turns[id])
 		return func() {
 			void := w.void || ctx.Err() != nil
 			cancel()
