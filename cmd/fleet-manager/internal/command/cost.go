@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ from the running manager at status.listen, or else from stateDir.`,
 			if csv {
 				return report.WriteCSV(a.Stdout)
 			}
-			return a.show(report, func() { a.printCost(report) })
+			return a.show(report, func() { a.printCost(report, q.Daily) })
 		},
 	})
 	cmd.Flags().Var(date{&q.From}, "from", "first day, as YYYY-MM-DD")
@@ -67,16 +68,16 @@ func (a *app) readCost(ctx context.Context, q cost.Query) (cost.Report, error) {
 	return report, err
 }
 
-func (a *app) printCost(r cost.Report) {
+func (a *app) printCost(r cost.Report, daily bool) {
 	if len(r.Fleets) == 0 {
 		a.say("No machine time is recorded for those days.")
 		return
 	}
-	table := terminal.NewTable("FLEET", "DAY", "BOOTING", "IDLE", "BUSY", "WASTED", "TOTAL", "ESTIMATE")
+	table := terminal.NewTable(cellIf(daily, "DAY         ")+"FLEET", "BOOTING", "IDLE", "BUSY", "WASTED", "TOTAL", "ESTIMATE")
 	r.Total.FleetID = "(all)"
 	for _, u := range append(r.Fleets, r.Total) {
 		t := u.MachineTime
-		table.Row(u.FleetID, u.Day, terminal.Duration(t.Booting), terminal.Duration(t.Idle), terminal.Duration(t.Busy), terminal.Duration(t.Wasted),
+		table.Row(cellIf(daily, fmt.Sprintf("%-12s", cmp.Or(u.Day, "-")))+u.FleetID, terminal.Duration(t.Booting), terminal.Duration(t.Idle), terminal.Duration(t.Busy), terminal.Duration(t.Wasted),
 			terminal.Duration(u.Duration()), u.EstimateText())
 	}
 	table.Print(a.Stdout)

@@ -30,7 +30,7 @@ this config: one JSON document for each cloud in it. No cloud is called.`,
 		},
 	}
 	choiceFlag(cmd, &only, "provider", "print only for this provider", a.providerNames()...)
-	return cmd
+	return a.withJSON(cmd)
 }
 
 func (a *app) printPermissions(cfg *config.Config, only string) error {
@@ -43,6 +43,7 @@ func (a *app) printPermissions(cfg *config.Config, only string) error {
 	if len(blocks) == 0 {
 		return fmt.Errorf("no fleet in %s uses %s", cfg.Source(), only)
 	}
+	printed := false
 	for _, factory := range a.providers {
 		switch {
 		case blocks[factory.Name] == nil:
@@ -60,6 +61,10 @@ func (a *app) printPermissions(cfg *config.Config, only string) error {
 		if err != nil {
 			return err
 		}
+		printed = true
+	}
+	if !printed && a.json {
+		return a.printDocument(json.RawMessage("{}"))
 	}
 	return nil
 }

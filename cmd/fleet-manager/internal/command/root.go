@@ -59,10 +59,12 @@ func Execute(ctx context.Context, p Process) int {
 		return exitOK
 	case errors.Is(err, errReported):
 		return exitFailed
-	case ctx.Err() != nil && errors.Is(err, context.Canceled):
-		err = errors.New(strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
 	}
-	fmt.Fprintln(p.Stderr, "Error:", terminal.Text(strings.TrimSpace(err.Error())))
+	message := strings.TrimSpace(err.Error())
+	if cause := context.Cause(ctx); cause != nil {
+		message = strings.NewReplacer(cause.Error(), "interrupted", ctx.Err().Error(), "interrupted").Replace(message)
+	}
+	fmt.Fprintln(p.Stderr, "Error:", terminal.Text(message))
 	if a.began && !errors.As(err, new(usageError)) {
 		return exitFailed
 	}

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,7 +15,7 @@ import (
 )
 
 func (a *app) runnersCommand() *cobra.Command {
-	var state string
+	state := "live"
 	cmd := &cobra.Command{
 		Use:   "runners FLEET",
 		Short: "List a fleet's runners, with their hosts and tags",
@@ -36,7 +38,9 @@ func (a *app) runnersCommand() *cobra.Command {
 				states = append(states, adminapi.RunnerState(state))
 			}
 			runners, err := operator.Runners(cmd.Context(), args[0], states...)
-			if err != nil {
+			if errors.Is(err, adminapi.ErrFleetNotFound) {
+				return fmt.Errorf("the server has no fleet %q: the config has %s, which sync-fleets creates", args[0], strings.Join(fleetIDs(cfg), ", "))
+			} else if err != nil {
 				return err
 			}
 			return a.show(list(runners), func() {
@@ -47,7 +51,6 @@ func (a *app) runnersCommand() *cobra.Command {
 			})
 		},
 	}
-	state = "live"
 	choiceFlag(cmd, &state, "state", "list the runners that are", "live", "pending", "idle", "busy", "terminated")
 	return a.withJSON(cmd)
 }

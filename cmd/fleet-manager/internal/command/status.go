@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,7 +74,7 @@ func (a *app) readStatus(ctx context.Context, cfg *config.Config, only []string)
 			return r, err
 		}
 		r = statusReport{Source: "server", Status: operator.Status(ctx), Time: time.Now(), Overrides: cfg.Overrides()}
-		r.Notices = []string{fmt.Sprintf("Only a running manager knows of launches and machines, and %v.", noManager)}
+		r.Notices = []string{"Launch failures are not shown: " + noManager.Error()}
 		for i := range r.Fleets {
 			f, _ := cfg.Fleet(r.Fleets[i].ID)
 			r.Fleets[i].Provider = f.Provider
@@ -87,7 +88,7 @@ func (a *app) readStatus(ctx context.Context, cfg *config.Config, only []string)
 	r.Overrides = slices.DeleteFunc(r.Overrides, func(o config.Override) bool { return o.FleetID != only[0] })
 	var err error
 	if len(r.Fleets) == 0 {
-		err = fmt.Errorf("manager %s has no fleet %q: leave it out to see them all", cfg.ID, only[0])
+		err = fmt.Errorf("manager %s has no fleet %q: the config has %s", cfg.ID, only[0], strings.Join(fleetIDs(cfg), ", "))
 	} else if noManager == nil {
 		r.Events, err = manager.Events(ctx, only[0])
 	}
@@ -112,7 +113,13 @@ func (a *app) printStatus(r statusReport) {
 			f.WarmCapacity, cellIf(f.MaxCapacity > 0, f.MaxCapacity), f.Cause, terminal.Age(f.Since, r.Time))
 	}
 	table.Print(a.Stdout)
+	advised := map[string]bool{} // forty fleets that share a cause need its advice once
 	for _, f := range r.Fleets {
+		f.Advice = strings.ReplaceAll(f.Advice, " FLEET`", " "+f.ID+"`")
+		if advised[f.Advice] {
+			f.Advice = ""
+		}
+		advised[f.Advice] = true
 		if remarks := remarksOn(f, r.Time); len(remarks) > 0 {
 			a.say("")
 			a.say("%s: %s", f.ID, f.Cause)

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -11,7 +12,17 @@ import (
 	"github.com/superplanehq/fleet-manager/fleet/plan"
 )
 
+// verdict is the result of validate in JSON.
+type verdict struct {
+	Valid bool `json:"valid"`
+	// Source is the file that Problems and Warnings are about, if it could be read.
+	Source   string           `json:"source,omitempty"`
+	Problems []config.Problem `json:"problems"`
+	Warnings []config.Problem `json:"warnings"`
+}
+
 func (a *app) validateCommand() *cobra.Command {
+	var effective bool
 	cmd := &cobra.Command{
 		Use:   "validate",
 		Short: "Check the config, offline",
@@ -20,30 +31,48 @@ func (a *app) validateCommand() *cobra.Command {
   fleet-manager validate --print`,
 		Args: asInUse,
 		RunE: func(*cobra.Command, []string) error {
-			cfg, err := a.load()
+			cfg, err := a.loadAndCheck()
 			if err != nil {
-				return err
-			}
-			if err := service.OTLP(cfg).Validate(); err != nil {
-				return fmt.Errorf("%s: telemetry.otlp: %w", cfg.Source(), err)
-			}
-			if err := plan.CheckScheduled(cfg); err != nil {
-				return err
+				return errors.Join(err, a.show(refusal(err), func() {}))
 			}
 			for _, warning := range cfg.Warnings {
 				a.note("Warning: %s: %s", cfg.Source(), warning)
 			}
-			return a.show(cfg, func() {
+			if effective {
+				return terminal.JSON(a.Stdout, cfg)
+			}
+			return a.show(verdict{Valid: true, Source: cfg.Source(), Problems: []config.Problem{}, Warnings: list(cfg.Warnings)}, func() {
 				a.say("%s is valid: manager %s has %s.", cfg.Source(), cfg.ID, terminal.Count(len(cfg.Fleets), "fleet"))
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&a.json, "print", false, "write the effective config as JSON, with defaults filled in and secrets redacted")
-	return cmd
+	cmd.Flags().BoolVar(&effective, "print", false, "write the effective config as JSON, with defaults filled in and secrets redacted")
+	return a.withJSON(cmd)
+}
+
+// loadAndCheck adds the checks that the optional parts make when they start.
+func (a *app) loadAndCheck() (*config.Config, error) {
+	cfg, err := a.load()
+	if err != nil {
+		return nil, err
+	}
+	if err := service.OTLP(cfg).Validate(); err != nil {
+		return nil, fmt.Errorf("%s: telemetry.otlp: %w", cfg.Source(), err)
+	}
+	return cfg, plan.CheckScheduled(cfg)
+}
+
+func refusal(err error) verdict {
+	v := verdict{Problems: []config.Problem{{Message: err.Error()}}, Warnings: []config.Problem{}}
+	// Errors from several files stay whole, since each names its own.
+	if mistakes, ok := errors.AsType[*config.Error](err); ok && mistakes.Error() == err.Error() {
+		v.Source, v.Problems = mistakes.Source, mistakes.Problems
+	}
+	return v
 }
 
 func (a *app) schemaCommand() *cobra.Command {
-	return &cobra.Command{
+	return a.withJSON(&cobra.Command{
 		Use:     "schema",
 		Short:   "Print a JSON Schema of the config, for editors",
 		Example: "  fleet-manager schema > fleet-manager.schema.json",
@@ -55,5 +84,5 @@ func (a *app) schemaCommand() *cobra.Command {
 			}
 			return a.printDocument(schema)
 		},
-	}
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/service"
 	"github.com/superplanehq/fleet-manager/fleet"
@@ -142,7 +143,9 @@ func runningManager(ctx context.Context, cfg *config.Config) (*statuspage.Client
 		return nil, statuspage.Status{}, err
 	}
 	status, err := client.Status(ctx)
-	if err == nil && status.ManagerID != cfg.ID {
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		err = fmt.Errorf("no manager answers at %s", cfg.Status.Listen)
+	} else if err == nil && status.ManagerID != cfg.ID {
 		err = fmt.Errorf("the manager at %s is %q, not %q", cfg.Status.Listen, status.ManagerID, cfg.ID)
 	}
 	return client, status, err

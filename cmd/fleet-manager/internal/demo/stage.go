@@ -76,10 +76,13 @@ func (s *stage) setUp(dir string) (err error) {
 		return err
 	}
 	lock := flock.New(s.path(lockFile))
-	if locked, err := lock.TryLock(); err != nil {
-		return err
-	} else if !locked {
+	// The runners of a demo that was killed hold the lock for a moment as they exit.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("another demo is running in %s: stop it, or choose another --dir", s.dir)
+	} else if err != nil {
+		return err
 	}
 	s.undo = append(s.undo, lock.Close)
 	return s.serve()

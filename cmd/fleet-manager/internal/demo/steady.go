@@ -15,13 +15,13 @@ import (
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
 )
 
-// steadyConfig follows configText, and takes the address of the status port.
+// steadyConfig follows configText, and takes the stateDir and the address of the status port.
 const steadyConfig = `  labels: {tier: demo}
   warmCapacity: 1
   maxCapacity: 6
   idleTimeout: 10s
   hourlyPrice: 0.50 # invented, so that there is a cost to estimate
-stateDir: demo-state
+stateDir: %q
 status:
   listen: %s
 fleets:
@@ -73,7 +73,7 @@ func KeepRunning(ctx context.Context, dir string, o Options) (err error) {
 	}
 	defer s.Service.Listener.Close()
 	address := s.Service.Listener.Addr()
-	if err := s.configure(ctx, fmt.Sprintf(steadyConfig, address)); err != nil {
+	if err := s.configure(ctx, fmt.Sprintf(steadyConfig, s.path("demo-state"), address)); err != nil {
 		return err
 	}
 	if err := os.WriteFile(s.path(planFile), []byte(upgradePlan), 0o600); err != nil {
