@@ -35,7 +35,7 @@ func (k *keeper) obstacle() error {
 		return errPaused
 	case !k.view.rowRead.happened():
 		return errNotRead
-	case arch != "" && !(sameWord(spec.OperatingSystem, "linux") && sameWord(spec.Architecture, arch)):
+	case arch != "" && (!sameWord(spec.OperatingSystem, "linux") || !sameWord(spec.Architecture, arch)):
 		return fmt.Errorf("%w: the server's fleet is %s/%s but the provider launches linux/%s; change one of them",
 			provider.ErrMisconfigured, spec.OperatingSystem, spec.Architecture, arch)
 	default:

@@ -54,7 +54,6 @@ func TestProveOfAFleetThatTheServerLacksFails(t *testing.T) {
 
 type oddState struct {
 	*adminapitest.Server
-	odd   atomic.Bool
 	reads atomic.Int64
 }
 
@@ -118,7 +117,7 @@ func TestServerOutageMakesNoSpareLookHung(t *testing.T) {
 			p := w.Run(t.Context(), fleet.Options{Server: s}, []fleet.Spec{w.Spec(fleet.Policy{WarmCapacity: 5})})
 			rig.Pass(time.Minute + time.Duration(i)*time.Second)
 			seen := map[string]time.Time{}
-			for r := range w.Server.ListRunners(t.Context(), rig.FleetID) {
+			for _, r := range w.Server.Runners(rig.FleetID) {
 				seen[r.ID] = r.LastSeenAt
 			}
 			s.frozen.Store(&seen)

@@ -18,7 +18,7 @@ type Status struct {
 }
 
 // FleetStatus is a snapshot of one fleet.
-type FleetStatus struct {
+type FleetStatus struct { //nolint:revive // Status is the whole manager's
 	ID       string `json:"id"`
 	Provider string `json:"provider"`
 	Labels   Labels `json:"labels,omitempty"`

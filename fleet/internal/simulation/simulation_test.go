@@ -29,6 +29,9 @@ type totals struct{ tasks, crashes, baseDeletes, baseRacesLost atomic.Int64 }
 
 func TestSimulation(t *testing.T) {
 	first, last := uint64(1), *seeds
+	if testing.Short() {
+		last = min(last, 60)
+	}
 	if *oneSeed != 0 {
 		first, last = *oneSeed, *oneSeed
 	}
