@@ -40,7 +40,7 @@ fleets:
     spot: true
     spotCircuitBreaker: 3/10/60
     dataDisk: {mountPath: /data, sizeGb: 10}
-    boot: {holdOnFailure: 5m, env: {KEY: marker}}
+    boot: {holdOnFailure: 5m, preInstall: "login marker", env: {KEY: marker}}
     aws: {image: i, env: {KEY: marker}}
 `
 
@@ -109,7 +109,7 @@ func TestEffectiveConfigIsRedactedAndLoadsAgain(t *testing.T) {
 	if strings.Contains(printed, "marker") {
 		t.Errorf("a secret shows in %s", printed)
 	}
-	for _, want := range []string{`"pollTimeout":"30s"`, `"size":"small"`, `"idleTimeout":"0s"`, `"KEY":"[redacted]"`, `"zones":["1","2"]`, `"logs":false`} {
+	for _, want := range []string{`"pollTimeout":"30s"`, `"size":"small"`, `"idleTimeout":"0s"`, `"KEY":"[redacted]"`, `"preInstall":"[redacted]"`, `"zones":["1","2"]`, `"logs":false`} {
 		if !strings.Contains(printed, want) {
 			t.Errorf("no %s in %s", want, printed)
 		}

@@ -182,7 +182,8 @@ func TestOldVersionComesBackAfterAnOutage(t *testing.T) {
 func TestJobsHoldNoSecret(t *testing.T) {
 	inWorld(t, threeFleets, func(w *world) {
 		w.start()
-		job := w.run(onA("{setVariables: {boot.env.KEY: marker}}"))
+		job := w.run(onA("{setVariables: {boot.env.KEY: marker, boot.preInstall: login marker}}"))
+		contains(w.t, changes(job.Targets[0].Steps[0]), `boot.preInstall "">"[redacted]"`)
 		equal(w.t, w.live.Config().Fleets[0].Boot.Env["KEY"], "marker")
 		text, err := json.Marshal([]any{job, w.runner.Jobs(), w.config()})
 		must(w.t, err)

@@ -18,8 +18,11 @@ const redacted = "[redacted]"
 // urlUser matches the user information of a URL.
 var urlUser = regexp.MustCompile(`(://)[^/?#\s]+@`)
 
+// isSecret reports whether a key holds free text in which people put credentials.
+func isSecret(key string) bool { return key == "env" || key == "headers" || key == "preInstall" }
+
 // Encode returns t as an object that Decode reads back, but for its secrets: tokens,
-// the user information of URLs, and the values of maps named "env" or "headers".
+// the user information of URLs, and whatever a key that isSecret holds.
 // Blank text, empty lists and blocks, and unset durations are left out.
 func Encode(t Target) *Object { return encoder{}.object(t.fields()) }
 
@@ -69,6 +72,9 @@ func (e encoder) value(key string, v reflect.Value) json.RawMessage {
 	}
 	switch {
 	case isScalar(v.Type()):
+		if !e.reveal && isSecret(key) && !v.IsZero() {
+			return quote(redacted)
+		}
 		return e.scalar(v)
 	case v.Kind() == reflect.Struct:
 		return e.object(fieldsOf(v)).JSON()
@@ -90,7 +96,7 @@ func (e encoder) value(key string, v reflect.Value) json.RawMessage {
 }
 
 func (e encoder) mapItem(mapName string, v reflect.Value) json.RawMessage {
-	if !e.reveal && (mapName == "env" || mapName == "headers") {
+	if !e.reveal && isSecret(mapName) {
 		return quote(redacted)
 	}
 	return e.value("", v)

@@ -74,7 +74,6 @@ func (p *jsonParser) value(depth int) (*Node, error) {
 	if depth > maxDepth {
 		return nil, errors.New(tooDeep)
 	}
-	start := p.offset
 	token, err := p.next()
 	if err != nil {
 		return nil, err
@@ -89,7 +88,7 @@ func (p *jsonParser) value(depth int) (*Node, error) {
 	default:
 		n.Kind, n.Text, n.Plain = Scalar, fmt.Sprint(t), true
 	}
-	n.weight = int(p.offset - start)
+	n.weight += nodeWeight + len(n.Text)
 	return n, err
 }
 
@@ -103,7 +102,7 @@ func (p *jsonParser) children(n *Node, open json.Delim, depth int) error {
 		if err != nil {
 			return err
 		}
-		if n.Kind == List {
+		if n.weight += first.weight; n.Kind == List {
 			n.Items = append(n.Items, first)
 			continue
 		}
@@ -111,6 +110,7 @@ func (p *jsonParser) children(n *Node, open json.Delim, depth int) error {
 		if err != nil {
 			return err
 		}
+		n.weight += value.weight
 		n.Entries = append(n.Entries, Entry{Key: first.Text, Line: first.Line, Value: value})
 	}
 	_, err := p.next()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -13,16 +12,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
-)
-
-const (
-	// MaxSize is the largest file that is read.
-	MaxSize = 4 << 20
-	// maxWeight bounds a document once its aliases are expanded. A node weighs its
-	// text and nodeWeight.
-	maxWeight  = 8 * MaxSize
-	nodeWeight = 32
-	maxDepth   = 64
 )
 
 // Format is a file's syntax.
@@ -54,7 +43,7 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, withoutPath(err)
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
 	return data, withoutPath(err)
 }
 
@@ -68,26 +57,33 @@ func withoutPath(err error) error {
 // Parse reads a document. It returns nil, and records a problem, if there is
 // nothing to decode.
 func (d *Decoder) Parse(data []byte, format Format) *Node {
-	if len(data) > MaxSize {
-		d.add(0, "", "larger than %d MiB: check that this is the right file", MaxSize>>20)
+	if len(data) > maxSize {
+		d.add(0, "", "larger than %d MiB: check that this is the right file", maxSize>>20)
 		return nil
 	}
 	text := ToUTF8(data)
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			const notText = "not UTF-8 or UTF-16 text: save the file as UTF-8"
 			if format != JSON {
-				d.add(i+1, "", notText)
+				d.add(number, "", notText)
 				return nil
 			}
 			// JSON readers have always put U+FFFD in the place of such bytes.
-			d.warnings = append(d.warnings, Problem{Line: i + 1, Message: notText})
+			d.warnings = append(d.warnings, Problem{Line: number, Message: notText})
 			break
 		}
 	}
 	switch {
 	case len(bytes.TrimSpace(text)) == 0:
 		d.add(0, "", emptyFile)
+		return nil
+	case CountValues(text) > maxValues:
+		d.add(0, "", "more than about %d keys and values: check that this is the right file, or share settings through defaults", maxValues)
+		return nil
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		d.add(lineAt(text, bytes.IndexByte(text, '`')), "", "this is a Markdown code fence: remove it, and the one at the end")
 		return nil
 	case format == JSON || json.Valid(text):
 		// The YAML parser lacks some of JSON, such as escaped surrogate pairs.
@@ -98,8 +94,6 @@ func (d *Decoder) Parse(data []byte, format Format) *Node {
 }
 
 const emptyFile = "there are no settings in it"
-
-var tooDeep = fmt.Sprintf("nested more than %d levels deep", maxDepth)
 
 // ToUTF8 undoes the ways in which editors save text: UTF-16, byte order marks, and
 // CRLF or CR line ends.

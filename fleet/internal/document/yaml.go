@@ -44,6 +44,8 @@ var (
 	yamlError     = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+	// noBreakSpace matches one in the indentation, after a list's dash or after a key.
+	noBreakSpace = regexp.MustCompile(`(?m)^[ -]*([\w."']+:)?\x{a0}`)
 )
 
 func explainYAML(text []byte, err error) (int, string) {
@@ -60,8 +62,8 @@ func explainYAML(text []byte, err error) (int, string) {
 	if at := tabIndent.FindIndex(text); at != nil && (strings.Contains(message, "tab") || strings.Contains(message, "any token")) {
 		return lineAt(text, at[0]), "this line is indented with a tab: use spaces"
 	}
-	if at := bytes.Index(text, []byte("\n\u00a0")); at >= 0 {
-		return lineAt(text, at+1), "this line is indented with no-break spaces: use plain spaces"
+	if at := noBreakSpace.FindIndex(text); at != nil {
+		return lineAt(text, at[0]), "this line has a no-break space, as text copied from a web page may: use plain spaces"
 	}
 	return max(line, 1), message + ": check the indentation, colons and quotes near this line"
 }
@@ -120,6 +122,7 @@ func (c converter) convert(y *yaml.Node, depth int) *Node {
 	if y.Anchor != "" {
 		c.anchored[y] = n
 	}
+	y.Content = nil // Frees the parser's tree as this one grows.
 	return n
 }
 
