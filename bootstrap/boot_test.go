@@ -120,7 +120,7 @@ func installStories() map[string]story {
 			b.params.Artifact.URL = strings.Replace(b.params.Artifact.URL, "/v1.0.0", "/"+strings.ReplaceAll(awkward, " ", "${IFS}")+"/v1.0.0", 1)
 			m := b.run(t, cloudWatchAgent+"truncate -s 8M /dev/data", bootstrap.Options{
 				Cloud:      bootstrap.CloudAWS,
-				CloudWatch: bootstrap.CloudWatch{Region: awkward, LogGroup: awkward},
+				CloudWatch: bootstrap.CloudWatch{Region: awkward, LogGroupName: awkward},
 				Disk:       bootstrap.Disk{MountPath: "/mnt/" + awkward, Devices: []string{"/dev/data"}},
 				Config:     bootstrap.Config{RegistryMirror: "https://mirror.test/" + awkward, Env: bootstrap.Env{"A": awkward}},
 			})
@@ -166,7 +166,7 @@ func additionStories() map[string]story {
 		"systemctl enable amazon-cloudwatch-agent.service",
 		"amazon-cloudwatch-agent-ctl -a fetch-config -m ec2 -c file:" + agentConfig + " -s",
 	}
-	cloudWatch := bootstrap.Options{Cloud: bootstrap.CloudAWS, CloudWatch: bootstrap.CloudWatch{Region: "eu-west-1", LogGroup: "/ci/runners"}}
+	cloudWatch := bootstrap.Options{Cloud: bootstrap.CloudAWS, CloudWatch: bootstrap.CloudWatch{Region: "eu-west-1", LogGroupName: "/ci/runners"}}
 	mirror := bootstrap.Options{Config: bootstrap.Config{RegistryMirror: "https://mirror.test"}}
 	daemonJSON := func(text string) string { return "mkdir /etc/docker; echo '" + text + "' >/etc/docker/daemon.json" }
 	preInstall := func(script string) bootstrap.Options {

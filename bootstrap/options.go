@@ -27,8 +27,8 @@ const (
 type CloudWatch struct {
 	// Region is the log group's region.
 	Region string
-	// LogGroup is the name of an existing log group. Empty is off.
-	LogGroup string
+	// LogGroupName is the name of an existing log group. Empty is off.
+	LogGroupName string
 }
 
 // Disk is a second disk, mounted so that the runner's user can write to it. It is

@@ -89,11 +89,11 @@ func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + 
 
 // agentConfig is the CloudWatch agent's JSON, or empty if it is off.
 func (c CloudWatch) agentConfig() string {
-	if c.LogGroup == "" {
+	if c.LogGroupName == "" {
 		return ""
 	}
 	region, _ := json.Marshal(c.Region) // a string always encodes
-	group, _ := json.Marshal(c.LogGroup)
+	group, _ := json.Marshal(c.LogGroupName)
 	return fmt.Sprintf(`{"agent":{"region":%s},"logs":{"logs_collected":{"files":{"collect_list":[`+
 		`{"file_path":"/var/log/superplane-runner.log","log_group_name":%s,"log_stream_name":"{instance_id}"}]}}}}`, region, group)
 }

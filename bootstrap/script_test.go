@@ -44,7 +44,7 @@ func everything(cloud bootstrap.Cloud) bootstrap.Options {
 		},
 	}
 	if cloud == bootstrap.CloudAWS {
-		opts.CloudWatch = bootstrap.CloudWatch{Region: "eu-west-1", LogGroup: "runners"}
+		opts.CloudWatch = bootstrap.CloudWatch{Region: "eu-west-1", LogGroupName: "runners"}
 	}
 	return opts
 }

@@ -13,11 +13,11 @@ import (
 	"unicode/utf8"
 )
 
-// ConfigError is a mistake in one setting of a Config or a Disk. Several are
-// joined with errors.Join. It never holds the setting's value, which may be secret.
+// ConfigError is a mistake in one setting. Several are joined with errors.Join.
+// Those of this package never hold the setting's value, which may be secret.
 type ConfigError struct {
-	// Key is the setting's path from a fleet in the config file, such as
-	// "boot.env.HOME" or "dataDisk.mountPath".
+	// Key is the setting's path from its fleet in the config file, such as
+	// "boot.env.HOME" or "aws.subnetIds[1]". The manager's own id is "/id".
 	Key string
 	// Message gives the cause and the fix.
 	Message string
@@ -67,7 +67,7 @@ func (o Options) validate() error {
 	if !slices.Contains([]Cloud{"", CloudAWS, CloudAzure, CloudGCP}, o.Cloud) {
 		errs = append(errs, fmt.Errorf("unknown cloud %q: use CloudAWS, CloudAzure, CloudGCP or none", o.Cloud))
 	}
-	if o.CloudWatch.LogGroup != "" && (o.Cloud != CloudAWS || o.CloudWatch.Region == "") {
+	if o.CloudWatch.LogGroupName != "" && (o.Cloud != CloudAWS || o.CloudWatch.Region == "") {
 		errs = append(errs, errors.New("a CloudWatch log group needs CloudAWS and a region"))
 	}
 	return errors.Join(errs...)

@@ -61,14 +61,6 @@ type DataDisk struct {
 	LocalNVMe bool   `json:"localNvme,omitempty" jsonschema:"Use the machine's local NVMe disk."`
 }
 
-// ConfigError is a mistake in one setting.
-type ConfigError struct {
-	// Key is the setting's path from its fleet, such as "aws.subnetIds[1]" or
-	// "dataDisk.sizeGb". The manager's own id is "/id".
-	Key string
-	// Message gives the cause and the fix.
-	Message string
-}
-
-// Error returns the key and the message.
-func (e *ConfigError) Error() string { return e.Key + ": " + e.Message }
+// ConfigError is a mistake in one setting. It is the type that package bootstrap
+// reports, so Complete can return that package's errors as they are.
+type ConfigError = bootstrap.ConfigError

@@ -26,14 +26,6 @@ func ParseID(s string) (ID, error) {
 	return "", fmt.Errorf(`%q is not a release id: use a version such as "v1.2.3", or "sha:" and the 40 hex digits of a commit`, s)
 }
 
-// Commit returns the Git commit of a "sha:" id, and false for a version.
-func (id ID) Commit() (string, bool) {
-	if commit, ok := strings.CutPrefix(string(id), "sha:"); ok {
-		return commit, true
-	}
-	return "", false
-}
-
 // ParseArchitecture reads "amd64" or "arm64", in any letter case.
 func ParseArchitecture(s string) (Architecture, error) {
 	switch arch := Architecture(strings.ToLower(strings.TrimSpace(s))); arch {

@@ -49,9 +49,8 @@ func FuzzParseID(f *testing.F) {
 			return
 		}
 		s := string(id)
-		commit, isCommit := id.Commit()
-		if s != strings.TrimSpace(text) || url.PathEscape(s) != s || path.Base(path.Clean("/"+s)) != s || isCommit != (len(commit) == 40) {
-			t.Errorf("ParseID(%q) = %q, commit %q", text, id, commit)
+		if s != strings.TrimSpace(text) || url.PathEscape(s) != s || path.Base(path.Clean("/"+s)) != s {
+			t.Errorf("ParseID(%q) = %q", text, id)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // PublishOptions says what to publish.
@@ -44,7 +45,7 @@ func Publish(ctx context.Context, store Store, opts PublishOptions) ([]Published
 	if err != nil {
 		return nil, err
 	}
-	if commit, ok := id.Commit(); ok {
+	if commit, ok := strings.CutPrefix(string(id), "sha:"); ok {
 		if err := checkCheckout(ctx, opts.Checkout, commit); err != nil {
 			return nil, fmt.Errorf("release %s: %w", id, err)
 		}

@@ -54,23 +54,7 @@ func New(ctx context.Context, c Config, o Options) (*Provider, error) {
 
 // Factory makes the "aws" block available to config files.
 func Factory(o Options) provider.Factory {
-	shared := &account{options: o}
-	return provider.Factory{
-		Name:      name,
-		NewConfig: func() provider.Config { return &Config{} },
-		Open: func(ctx context.Context, c provider.Config) (provider.Provider, error) {
-			own, err := cloud.As[*Config](c)
-			if err != nil {
-				return nil, err
-			}
-			p, err := shared.open(ctx, *own)
-			if err != nil {
-				return nil, err
-			}
-			return p, nil
-		},
-		Permissions: permissions,
-	}
+	return cloud.Factory(name, (&account{options: o}).open, permissions)
 }
 
 func (a *account) open(ctx context.Context, c Config) (*Provider, error) {

@@ -25,22 +25,18 @@ func (p *Provider) Check(ctx context.Context, owner provider.Owner) []provider.C
 	// The manager cannot run without this call, so a role that forbids it fails.
 	checks := []provider.Check{cloud.Checked("credentials", "can list instances in "+p.config.Region, err, false)}
 	if err != nil {
-		return append(checks, result("launch", provider.VerdictNotChecked, "nothing else was tried, since listing failed"))
+		return append(checks, cloud.Result("launch", provider.VerdictNotChecked, "nothing else was tried, since listing failed"))
 	}
 
 	subnets, zones := p.checkSubnets(ctx)
 	checks = append(checks, p.checkImage(ctx), subnets, p.checkSecurityGroups(ctx), p.checkTypes(ctx), p.checkZones(ctx, zones))
-	if p.config.snapshot() != "" {
+	if cloud.Snapshot(p.config.Machine) != "" {
 		checks = append(checks, p.checkSnapshot(ctx))
 	}
 	for _, spot := range p.config.markets() {
 		checks = append(checks, p.checkLaunch(ctx, owner, spot))
 	}
 	return checks
-}
-
-func result(name string, verdict provider.Verdict, format string, args ...any) provider.Check {
-	return provider.Check{Name: name, Verdict: verdict, Detail: fmt.Sprintf(format, args...)}
 }
 
 // checked is the result of a call that a role may well forbid.
@@ -59,32 +55,32 @@ func (p *Provider) checkImage(ctx context.Context) provider.Check {
 	const name = "image"
 	ami := p.config.AMI
 	if parameter, aliased := p.config.imageParameter(); aliased {
-		return result(name, provider.VerdictNotChecked, "EC2 reads it from the parameter %s at each launch", parameter)
+		return cloud.Result(name, provider.VerdictNotChecked, "EC2 reads it from the parameter %s at each launch", parameter)
 	}
-	out, err := call(ctx, p.ec2.DescribeImages, &ec2.DescribeImagesInput{ImageIds: []string{ami}})
+	out, err := cloud.Invoke(ctx, p.ec2.DescribeImages, &ec2.DescribeImagesInput{ImageIds: []string{ami}})
 	if err != nil {
 		return checked(name, "", err)
 	}
 	if len(out.Images) == 0 {
-		return result(name, provider.VerdictFailed, "%s is not visible in %s; copy it there, or share it with this account", ami, p.config.Region)
+		return cloud.Result(name, provider.VerdictFailed, "%s is not visible in %s; copy it there, or share it with this account", ami, p.config.Region)
 	}
 	switch image := out.Images[0]; {
 	case image.State != types.ImageStateAvailable:
-		return result(name, provider.VerdictFailed, "%s is %s; wait until it is available, or change aws.ami", ami, image.State)
+		return cloud.Result(name, provider.VerdictFailed, "%s is %s; wait until it is available, or change aws.ami", ami, image.State)
 	case string(image.Architecture) != p.config.ec2Architecture():
-		return result(name, provider.VerdictFailed, "%s is for %s; change aws.ami or aws.architecture", ami, image.Architecture)
+		return cloud.Result(name, provider.VerdictFailed, "%s is for %s; change aws.ami or aws.architecture", ami, image.Architecture)
 	case sdk.ToString(image.RootDeviceName) != rootDevice:
-		return result(name, provider.VerdictWarning, "the root device of %s is %s, so aws.volumeSizeGb sizes a second volume; use an image whose root is %s",
+		return cloud.Result(name, provider.VerdictWarning, "the root device of %s is %s, so aws.volumeSizeGb sizes a second volume; use an image whose root is %s",
 			ami, sdk.ToString(image.RootDeviceName), rootDevice)
 	default:
-		return result(name, provider.VerdictOK, "%s is available for %s", ami, p.config.Architecture)
+		return cloud.Result(name, provider.VerdictOK, "%s is available for %s", ami, p.config.Architecture)
 	}
 }
 
 // checkSubnets also returns the subnets' zones, if it can read them.
 func (p *Provider) checkSubnets(ctx context.Context) (provider.Check, []string) {
 	const name = "subnets"
-	out, err := call(ctx, p.ec2.DescribeSubnets, &ec2.DescribeSubnetsInput{SubnetIds: p.config.SubnetIDs})
+	out, err := cloud.Invoke(ctx, p.ec2.DescribeSubnets, &ec2.DescribeSubnetsInput{SubnetIds: p.config.SubnetIDs})
 	if err != nil {
 		return checked(name, "", err), nil
 	}
@@ -101,16 +97,16 @@ func (p *Provider) checkSubnets(ctx context.Context) (provider.Check, []string) 
 	zones, networks = cloud.Clean(zones), cloud.Clean(networks)
 	switch {
 	case len(networks) > 1:
-		return result(name, provider.VerdictFailed, "they are in %s; keep those in the security groups' VPC", strings.Join(networks, " and ")), zones
+		return cloud.Result(name, provider.VerdictFailed, "they are in %s; keep those in the security groups' VPC", strings.Join(networks, " and ")), zones
 	case len(full) > 0:
-		return result(name, provider.VerdictWarning, "no address is free in %s; add a subnet", strings.Join(full, ", ")), zones
+		return cloud.Result(name, provider.VerdictWarning, "no address is free in %s; add a subnet", strings.Join(full, ", ")), zones
 	default:
-		return result(name, provider.VerdictOK, "%d free addresses in %s", free, strings.Join(zones, ", ")), zones
+		return cloud.Result(name, provider.VerdictOK, "%d free addresses in %s", free, strings.Join(zones, ", ")), zones
 	}
 }
 
 func (p *Provider) checkSecurityGroups(ctx context.Context) provider.Check {
-	_, err := call(ctx, p.ec2.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{GroupIds: p.config.SecurityGroupIDs})
+	_, err := cloud.Invoke(ctx, p.ec2.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{GroupIds: p.config.SecurityGroupIDs})
 	return checked("security groups", "found "+strings.Join(p.config.SecurityGroupIDs, ", "), err)
 }
 
@@ -119,11 +115,11 @@ func (p *Provider) checkTypes(ctx context.Context) provider.Check {
 	infos, err := p.instanceTypes(ctx)
 	for _, info := range infos {
 		if cpu := info.ProcessorInfo; cpu != nil && !slices.Contains(cpu.SupportedArchitectures, types.ArchitectureType(p.config.ec2Architecture())) {
-			return result(name, provider.VerdictFailed, "%s cannot run %s; choose a type that can", info.InstanceType, p.config.Architecture)
+			return cloud.Result(name, provider.VerdictFailed, "%s cannot run %s; choose a type that can", info.InstanceType, p.config.Architecture)
 		}
 		hasNVMe := info.InstanceStorageInfo != nil && info.InstanceStorageInfo.NvmeSupport != types.EphemeralNvmeSupportUnsupported
 		if disk := p.config.Machine.DataDisk; disk != nil && disk.LocalNVMe && !hasNVMe {
-			return result(name, provider.VerdictFailed, "%s has no local NVMe disk; choose a type that has, or give dataDisk a sizeGb", info.InstanceType)
+			return cloud.Result(name, provider.VerdictFailed, "%s has no local NVMe disk; choose a type that has, or give dataDisk a sizeGb", info.InstanceType)
 		}
 	}
 	return checked(name, fmt.Sprintf("%s can run %s", strings.Join(p.config.types(), ", "), p.config.Architecture), err)
@@ -132,9 +128,9 @@ func (p *Provider) checkTypes(ctx context.Context) provider.Check {
 func (p *Provider) checkZones(ctx context.Context, zones []string) provider.Check {
 	const name = "zones"
 	if len(zones) == 0 {
-		return result(name, provider.VerdictNotChecked, "the subnets could not be read")
+		return cloud.Result(name, provider.VerdictNotChecked, "the subnets could not be read")
 	}
-	out, err := call(ctx, p.ec2.DescribeInstanceTypeOfferings, &ec2.DescribeInstanceTypeOfferingsInput{
+	out, err := cloud.Invoke(ctx, p.ec2.DescribeInstanceTypeOfferings, &ec2.DescribeInstanceTypeOfferingsInput{
 		LocationType: types.LocationTypeAvailabilityZone,
 		Filters:      []types.Filter{filter("instance-type", p.config.types()...), filter("location", zones...)},
 		MaxResults:   new(pageSize),
@@ -154,24 +150,24 @@ func (p *Provider) checkZones(ctx context.Context, zones []string) provider.Chec
 	}
 	switch len(missing) {
 	case 0:
-		return result(name, provider.VerdictOK, "every type is offered in every zone")
+		return cloud.Result(name, provider.VerdictOK, "every type is offered in every zone")
 	case len(zones) * len(p.config.types()):
-		return result(name, provider.VerdictFailed, "EC2 does not offer %s; choose other types or subnets", strings.Join(missing, ", "))
+		return cloud.Result(name, provider.VerdictFailed, "EC2 does not offer %s; choose other types or subnets", strings.Join(missing, ", "))
 	default:
-		return result(name, provider.VerdictWarning, "EC2 does not offer %s; launches use the rest", strings.Join(missing, ", "))
+		return cloud.Result(name, provider.VerdictWarning, "EC2 does not offer %s; launches use the rest", strings.Join(missing, ", "))
 	}
 }
 
 func (p *Provider) checkSnapshot(ctx context.Context) provider.Check {
 	const name = "snapshot"
 	disk := p.config.Machine.DataDisk
-	out, err := call(ctx, p.ec2.DescribeSnapshots, &ec2.DescribeSnapshotsInput{SnapshotIds: []string{disk.Snapshot}})
+	out, err := cloud.Invoke(ctx, p.ec2.DescribeSnapshots, &ec2.DescribeSnapshotsInput{SnapshotIds: []string{disk.Snapshot}})
 	if snapshotMissing(err) || err == nil && len(out.Snapshots) == 0 {
-		return result(name, provider.VerdictWarning, "%s was not found, so data disks start empty", disk.Snapshot)
+		return cloud.Result(name, provider.VerdictWarning, "%s was not found, so data disks start empty", disk.Snapshot)
 	}
 	if err == nil {
 		if size := int(sdk.ToInt32(out.Snapshots[0].VolumeSize)); size > disk.SizeGB {
-			return result(name, provider.VerdictFailed, "%s holds %d GB; set dataDisk.sizeGb to at least that", disk.Snapshot, size)
+			return cloud.Result(name, provider.VerdictFailed, "%s holds %d GB; set dataDisk.sizeGb to at least that", disk.Snapshot, size)
 		}
 	}
 	return checked(name, "found "+disk.Snapshot, err)
@@ -183,7 +179,7 @@ func (p *Provider) checkLaunch(ctx context.Context, owner provider.Owner, spot b
 	dryRun := func(cold bool) error {
 		in := p.config.runInput(provider.CreateRequest{Owner: owner, RunnerID: "dry-run", RunnerVersion: "dry-run"}, offering, cold)
 		in.DryRun = new(true)
-		_, err := call(ctx, p.ec2.RunInstances, in)
+		_, err := cloud.Invoke(ctx, p.ec2.RunInstances, in)
 		return err
 	}
 	err := dryRun(false)

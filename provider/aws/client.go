@@ -133,8 +133,3 @@ func rootElement(head []byte) string {
 		}
 	}
 }
-
-// call makes one SDK call under a deadline.
-func call[In, Out, Option any](ctx context.Context, operation func(context.Context, In, ...Option) (Out, error), in In, options ...Option) (Out, error) {
-	return cloud.Call(ctx, func(ctx context.Context) (Out, error) { return operation(ctx, in, options...) })
-}

@@ -2,7 +2,6 @@ package aws
 
 import (
 	"maps"
-	"math"
 	"strings"
 
 	"github.com/superplanehq/fleet-manager/bootstrap"
@@ -25,9 +24,9 @@ type Config struct {
 	SecurityGroupIDs     []string             `json:"securityGroupIds" jsonschema:"Security groups of each instance."`
 	IAMInstanceProfile   string               `json:"iamInstanceProfile,omitempty" jsonschema:"Name, not ARN, of the runners' instance profile."`
 	KeyName              string               `json:"keyName,omitempty" jsonschema:"Name of an EC2 key pair for SSH."`
-	VolumeSizeGB         int32                `json:"volumeSizeGb,omitempty" jsonschema:"Size of the gp3 root volume. Default: 30."`
-	VolumeIOPS           int32                `json:"volumeIops,omitempty" jsonschema:"IOPS of the root volume, 3000 to 64000."`
-	VolumeThroughputMBps int32                `json:"volumeThroughputMbps,omitempty" jsonschema:"Throughput of the root volume in MiB/s, 125 to 1000."`
+	VolumeSizeGB         int                  `json:"volumeSizeGb,omitempty" jsonschema:"Size of the gp3 root volume. Default: 30."`
+	VolumeIOPS           int                  `json:"volumeIops,omitempty" jsonschema:"IOPS of the root volume, 3000 to 64000."`
+	VolumeThroughputMBps int                  `json:"volumeThroughputMbps,omitempty" jsonschema:"Throughput of the root volume in MiB/s, 125 to 1000."`
 	ResourceTags         map[string]string    `json:"resourceTags,omitempty" jsonschema:"Up to 44 more tags for each instance and its volumes."`
 	CloudWatch           CloudWatch           `json:"cloudWatch,omitzero" jsonschema:"Send each runner's log to CloudWatch Logs."`
 	ReadConsole          bool                 `json:"readConsole,omitempty" jsonschema:"Keep the console output of failed boots. Needs ec2:GetConsoleOutput."`
@@ -52,10 +51,9 @@ func (c *Config) Complete(f provider.Fleet) error {
 	p.RequiredList("aws.securityGroupIds", &c.SecurityGroupIDs, "sg-0123456789abcdef0")
 	cloud.Trim(&c.CloudWatch.LogGroupName)
 
-	size := int(c.VolumeSizeGB)
-	p.DiskSize("aws.volumeSizeGb", &size)
-	c.VolumeSizeGB = int32(size)
-	within := func(key string, value, least, most int32) {
+	p.DiskSize("aws.volumeSizeGb", &c.VolumeSizeGB)
+	p.FitsInt32("aws.volumeSizeGb", c.VolumeSizeGB)
+	within := func(key string, value, least, most int) {
 		if value != 0 && (value < least || value > most) {
 			p.Addf(key, "is %d; set it between %d and %d, or leave it out for gp3's baseline", value, least, most)
 		}
@@ -66,13 +64,8 @@ func (c *Config) Complete(f provider.Fleet) error {
 	p.ResourceTags("aws.resourceTags", c.ResourceTags)
 
 	c.Machine = p.Machine(f.Machine)
-	if disk := c.Machine.DataDisk; disk != nil {
-		if disk.Snapshot != "" && !strings.HasPrefix(disk.Snapshot, "snap-") {
-			p.Addf("dataDisk.snapshot", "is %q; set it to the id of an EBS snapshot, such as \"snap-0123456789abcdef0\"", disk.Snapshot)
-		}
-		if disk.SizeGB > math.MaxInt32 {
-			p.Addf("dataDisk.sizeGb", "is %d, which no volume can be; give the size in GB", disk.SizeGB)
-		}
+	if id := cloud.Snapshot(c.Machine); id != "" && !strings.HasPrefix(id, "snap-") {
+		p.Addf("dataDisk.snapshot", "is %q; set it to the id of an EBS snapshot, such as \"snap-0123456789abcdef0\"", id)
 	}
 	p.UserData(c.bootOptions(), maxUserData)
 	return p.Err()
@@ -86,14 +79,6 @@ func (c *Config) Describe() provider.Info {
 
 func (c *Config) types() []string { return cloud.Types(c.InstanceType, c.InstanceTypes) }
 
-// snapshot returns the id of the data disk's snapshot, if it has one.
-func (c *Config) snapshot() string {
-	if c.Machine.DataDisk == nil {
-		return ""
-	}
-	return c.Machine.DataDisk.Snapshot
-}
-
 // imageParameter returns the Systems Manager parameter that stands for the image,
 // if the config names one in place of an id.
 func (c *Config) imageParameter() (string, bool) { return strings.CutPrefix(c.AMI, "resolve:ssm:") }
@@ -101,7 +86,7 @@ func (c *Config) imageParameter() (string, bool) { return strings.CutPrefix(c.AM
 func (c *Config) bootOptions() bootstrap.Options {
 	o := bootstrap.Options{Config: c.Machine.Boot, Cloud: bootstrap.CloudAWS}
 	if group := c.CloudWatch.LogGroupName; group != "" {
-		o.CloudWatch = bootstrap.CloudWatch{Region: c.Region, LogGroup: group}
+		o.CloudWatch = bootstrap.CloudWatch{Region: c.Region, LogGroupName: group}
 	}
 	if disk := c.Machine.DataDisk; disk != nil {
 		// Nitro instances number their NVMe devices in no fixed order.

@@ -42,7 +42,7 @@ func TestConfigIsTrimmedAndDefaulted(t *testing.T) {
 }
 
 func TestConfigRules(t *testing.T) {
-	volume := func(size, iops, throughput int32) edit {
+	volume := func(size, iops, throughput int) edit {
 		return func(c *aws.Config) { c.VolumeSizeGB, c.VolumeIOPS, c.VolumeThroughputMBps = size, iops, throughput }
 	}
 	tags := func(count int, names ...string) edit {

@@ -29,10 +29,7 @@ const (
 
 // Create launches one instance, in the first subnet, type and market that has room.
 func (p *Provider) Create(ctx context.Context, req provider.CreateRequest) (provider.Machine, error) {
-	if err := cloud.CheckRequest(req); err != nil {
-		return provider.Machine{}, err
-	}
-	script, err := cloud.UserData(req.Boot, p.config.bootOptions(), maxUserData)
+	script, err := cloud.UserData(req, p.config.bootOptions(), maxUserData)
 	if err != nil {
 		return provider.Machine{}, err
 	}
@@ -46,13 +43,13 @@ func (p *Provider) attempt(ctx context.Context, req provider.CreateRequest, a pl
 	run := func() (*ec2.RunInstancesOutput, error) {
 		in := p.config.runInput(req, a.Offering, *a.Cold)
 		in.UserData, in.ClientToken = &userData, new(p.config.clientToken(req.RunnerID, a.Offering, *a.Cold))
-		return call(ctx, p.ec2.RunInstances, in, sendOnce)
+		return cloud.Invoke(ctx, p.ec2.RunInstances, in, sendOnce)
 	}
 	if missed := p.snapshotMissed.Load(); !a.Repeat && missed != nil && time.Since(*missed) < snapshotRecheck {
 		*a.Cold = true
 	}
 	out, err := run()
-	if snapshotMissing(err) && p.config.snapshot() != "" && !*a.Cold {
+	if snapshotMissing(err) && cloud.Snapshot(p.config.Machine) != "" && !*a.Cold {
 		p.snapshotMissed.Store(new(time.Now()))
 		*a.Cold = true
 		out, err = run()
@@ -75,7 +72,7 @@ func (p *Provider) attempt(ctx context.Context, req provider.CreateRequest, a pl
 	m.Owner, m.RunnerID, m.RunnerVersion = req.Owner, req.RunnerID, req.RunnerVersion
 	m.Type, m.Spot, m.Image = a.Type, a.Spot, p.config.AMI
 	if *a.Cold {
-		m.Warning = fmt.Sprintf("snapshot %s was not found, so the data disk starts empty", p.config.snapshot())
+		m.Warning = fmt.Sprintf("snapshot %s was not found, so the data disk starts empty", cloud.Snapshot(p.config.Machine))
 	}
 	return m, nil
 }
@@ -144,23 +141,23 @@ func (c *Config) runInput(req provider.CreateRequest, o placement.Offering, cold
 }
 
 func (c *Config) volumes(cold bool) []types.BlockDeviceMapping {
-	gp3 := func(device string, size int32) types.BlockDeviceMapping {
+	gp3 := func(device string, size int) types.BlockDeviceMapping {
 		return types.BlockDeviceMapping{DeviceName: &device, Ebs: &types.EbsBlockDevice{
-			VolumeType: types.VolumeTypeGp3, VolumeSize: &size, DeleteOnTermination: new(true),
+			VolumeType: types.VolumeTypeGp3, VolumeSize: new(int32(size)), DeleteOnTermination: new(true),
 		}}
 	}
 	root := gp3(rootDevice, c.VolumeSizeGB)
 	if c.VolumeIOPS > 0 {
-		root.Ebs.Iops = &c.VolumeIOPS
+		root.Ebs.Iops = new(int32(c.VolumeIOPS))
 	}
 	if c.VolumeThroughputMBps > 0 {
-		root.Ebs.Throughput = &c.VolumeThroughputMBps
+		root.Ebs.Throughput = new(int32(c.VolumeThroughputMBps))
 	}
 	disk := c.Machine.DataDisk
 	if disk == nil || disk.LocalNVMe { // EC2 attaches local NVMe disks unasked
 		return []types.BlockDeviceMapping{root}
 	}
-	data := gp3(dataDevice, int32(disk.SizeGB))
+	data := gp3(dataDevice, disk.SizeGB)
 	if disk.Snapshot != "" && !cold {
 		data.Ebs.SnapshotId = &disk.Snapshot
 	}

@@ -220,10 +220,20 @@ func TestLateStockOutIsListedAndAvoided(t *testing.T) {
 	f.create(request())
 	failed := f.list()[0]
 	equal(t, "state", failed.State, provider.StateDeleted)
+	equal(t, "no capacity", failed.NoCapacity, true)
 	contains(t, failed.Detail, "InsufficientInstanceCapacity")
 	for range 3 {
 		equal(t, "zone", f.create(request()).Zone, "zone-b")
 	}
+}
+
+func TestOtherLateFailureIsNoStockOut(t *testing.T) {
+	f := open(t, ec2sim.Options{}, subnets("subnet-a", "subnet-b"))
+	f.FailLate(ec2sim.Offering{Subnet: "subnet-a"}, "Client.InternalError")
+	f.create(request())
+	equal(t, "no capacity", f.list()[0].NoCapacity, false)
+	f.create(request())
+	equal(t, "zone", f.create(request()).Zone, "zone-a")
 }
 
 func TestMissingSnapshotStartsColdAndWarns(t *testing.T) {

@@ -3,9 +3,7 @@ package aws
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
-	"fmt"
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -35,14 +33,10 @@ func (p *Provider) list(ctx context.Context, owner provider.Owner, filters ...ty
 	}
 	var machines []provider.Machine
 	err := p.eachInstance(ctx, filters, func(instance types.Instance) {
-		m := p.machine(instance)
-		if !cloud.Owns(owner, m) {
-			return
+		if m := p.machine(instance); cloud.Owns(owner, m) {
+			p.placer.Saw(m)
+			machines = append(machines, m)
 		}
-		if m.State.Down() && reasonOf(instance) == "Server.InsufficientInstanceCapacity" {
-			p.placer.RanOut(m.RunnerID, m.Detail)
-		}
-		machines = append(machines, m)
 	})
 	if err != nil {
 		return nil, err
@@ -55,7 +49,7 @@ func (r *region) eachInstance(ctx context.Context, filters []types.Filter, visit
 	in := &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(pageSize)}
 	visited, pages := map[string]bool{}, map[string]bool{}
 	for {
-		page, err := call(ctx, r.ec2.DescribeInstances, in)
+		page, err := cloud.Invoke(ctx, r.ec2.DescribeInstances, in)
 		if err != nil {
 			return err
 		}
@@ -99,6 +93,7 @@ func (p *Provider) machine(instance types.Instance) provider.Machine {
 	m.Type = string(instance.InstanceType)
 	m.Spot = instance.InstanceLifecycle == types.InstanceLifecycleTypeSpot
 	m.Reclaimed = reasonOf(instance) == "Server.SpotInstanceTermination" || reasonOf(instance) == "Server.SpotInstanceShutdown"
+	m.NoCapacity = m.State.Down() && reasonOf(instance) == "Server.InsufficientInstanceCapacity"
 	if _, aliased := p.config.imageParameter(); !aliased {
 		m.Image = sdk.ToString(instance.ImageId)
 	}
@@ -136,25 +131,4 @@ func stateOf(state *types.InstanceState) provider.State {
 	default: // includes "stopping", which is still powered on
 		return provider.StateUnknown
 	}
-}
-
-// Console returns the end of an instance's console output. It fails with
-// [errors.ErrUnsupported] unless the config sets ReadConsole.
-func (p *Provider) Console(ctx context.Context, m provider.Machine) (string, error) {
-	if !p.config.ReadConsole {
-		return "", fmt.Errorf("%w: to read the console, set aws.readConsole and allow ec2:GetConsoleOutput", errors.ErrUnsupported)
-	}
-	out, err := call(ctx, p.ec2.GetConsoleOutput, &ec2.GetConsoleOutputInput{InstanceId: &m.ID, Latest: new(true)})
-	if (err == nil && sdk.ToString(out.Output) == "") || (codeOf(err) != "" && !forbidden(err)) {
-		// Only a running Nitro instance has a latest output; the others have a buffered one.
-		out, err = call(ctx, p.ec2.GetConsoleOutput, &ec2.GetConsoleOutputInput{InstanceId: &m.ID})
-	}
-	if err != nil {
-		return "", describeError("read the console of "+m.ID, err)
-	}
-	text, err := base64.StdEncoding.DecodeString(sdk.ToString(out.Output))
-	if err != nil {
-		return "", fmt.Errorf("decode the console of %s: %w", m.ID, err)
-	}
-	return cloud.ConsoleTail(string(text)), nil
 }

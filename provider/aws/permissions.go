@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/superplanehq/fleet-manager/provider"
 	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
@@ -38,16 +37,12 @@ type resources struct {
 
 // permissions returns the IAM policy that running the fleets needs. The extra
 // calls of Check, Quotas and RequestQuota are not part of it.
-func permissions(managerID string, configs []provider.Config) ([]byte, error) {
+func permissions(managerID string, configs []*Config) ([]byte, error) {
 	if managerID == "" || len(configs) == 0 {
 		return nil, errors.New("a policy needs a manager id and at least one AWS fleet")
 	}
 	var r resources
-	for _, config := range configs {
-		c, err := cloud.As[*Config](config)
-		if err != nil {
-			return nil, err
-		}
+	for _, c := range configs {
 		r.add(c)
 	}
 
@@ -105,7 +100,7 @@ func (r *resources) add(c *Config) {
 	use("security-group", c.SecurityGroupIDs...)
 	use("network-interface", "*")
 	use("key-pair", c.KeyName)
-	use("snapshot", c.snapshot())
+	use("snapshot", cloud.Snapshot(c.Machine))
 	if c.Machine.Spot {
 		use("spot-instances-request", "*")
 		r.spotRoles = append(r.spotRoles, prefix+"iam::*:role/aws-service-role/spot.amazonaws.com/*")

@@ -14,6 +14,7 @@ import (
 	quotatypes "github.com/aws/aws-sdk-go-v2/service/servicequotas/types"
 
 	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
 // quotaFamily returns the group of types that share a vCPU limit with
@@ -109,7 +110,7 @@ func (p *Provider) instanceTypes(ctx context.Context) ([]types.InstanceTypeInfo,
 	for _, t := range p.config.types() {
 		in.InstanceTypes = append(in.InstanceTypes, types.InstanceType(t))
 	}
-	out, err := call(ctx, p.ec2.DescribeInstanceTypes, in)
+	out, err := cloud.Invoke(ctx, p.ec2.DescribeInstanceTypes, in)
 	if err != nil {
 		return nil, err
 	}
@@ -134,12 +135,12 @@ func (r *region) usedVCPUs(ctx context.Context) (map[string]int, error) {
 
 func (r *region) quota(ctx context.Context, family, code string) (provider.Quota, error) {
 	var found *quotatypes.ServiceQuota
-	applied, err := call(ctx, r.quotas.GetServiceQuota, &servicequotas.GetServiceQuotaInput{ServiceCode: new("ec2"), QuotaCode: &code})
+	applied, err := cloud.Invoke(ctx, r.quotas.GetServiceQuota, &servicequotas.GetServiceQuotaInput{ServiceCode: new("ec2"), QuotaCode: &code})
 	if err == nil {
 		found = applied.Quota
 	} else if codeOf(err) == "NoSuchResourceException" { // the account has no value of its own
 		var standard *servicequotas.GetAWSDefaultServiceQuotaOutput
-		standard, err = call(ctx, r.quotas.GetAWSDefaultServiceQuota, &servicequotas.GetAWSDefaultServiceQuotaInput{ServiceCode: new("ec2"), QuotaCode: &code})
+		standard, err = cloud.Invoke(ctx, r.quotas.GetAWSDefaultServiceQuota, &servicequotas.GetAWSDefaultServiceQuotaInput{ServiceCode: new("ec2"), QuotaCode: &code})
 		if err == nil {
 			found = standard.Quota
 		}
@@ -162,7 +163,7 @@ func (r *region) quota(ctx context.Context, family, code string) (provider.Quota
 // servicequotas:RequestServiceQuotaIncrease.
 func (p *Provider) RequestQuota(ctx context.Context, quotaID string, limit int) (string, error) {
 	in := &servicequotas.RequestServiceQuotaIncreaseInput{ServiceCode: new("ec2"), QuotaCode: &quotaID, DesiredValue: new(float64(limit))}
-	out, err := call(ctx, p.quotas.RequestServiceQuotaIncrease, in, func(o *servicequotas.Options) { o.Retryer = sdk.NopRetryer{} })
+	out, err := cloud.Invoke(ctx, p.quotas.RequestServiceQuotaIncrease, in, func(o *servicequotas.Options) { o.Retryer = sdk.NopRetryer{} })
 	if err != nil {
 		return "", describeError(fmt.Sprintf("request %d vCPUs for quota %s", limit, quotaID), err)
 	}

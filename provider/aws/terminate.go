@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
 const (
@@ -115,7 +116,7 @@ func (t *terminator) send(ctx context.Context, ids []string, failures map[string
 	if len(ids) == 0 {
 		return
 	}
-	_, err := call(ctx, t.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: ids})
+	_, err := cloud.Invoke(ctx, t.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: ids})
 	code := codeOf(err)
 	gone := code == "InvalidInstanceID.NotFound"
 	if err == nil || gone && len(ids) == 1 {

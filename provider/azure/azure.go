@@ -18,8 +18,8 @@ import (
 // Options says how to reach Azure. The zero value uses the public cloud and the
 // SDK's default credentials.
 type Options struct {
-	// Credential signs the calls. Nil means azidentity's default chain.
-	Credential azcore.TokenCredential
+	// Credentials sign the calls. Nil means azidentity's default chain.
+	Credentials azcore.TokenCredential
 	// Endpoint is Resource Manager's base URL, and the audience of the tokens. It
 	// must be HTTPS, unless its host is a loopback address.
 	Endpoint string
@@ -54,23 +54,7 @@ func New(ctx context.Context, c Config, o Options) (*Provider, error) {
 
 // Factory makes the provider available to config files, as "azure".
 func Factory(o Options) provider.Factory {
-	opener := &opener{options: o}
-	return provider.Factory{
-		Name:      providerName,
-		NewConfig: func() provider.Config { return &Config{} },
-		Open: func(ctx context.Context, c provider.Config) (provider.Provider, error) {
-			config, err := cloud.As[*Config](c)
-			if err != nil {
-				return nil, err
-			}
-			p, err := opener.open(ctx, *config)
-			if err != nil {
-				return nil, err
-			}
-			return p, nil
-		},
-		Permissions: permissions,
-	}
+	return cloud.Factory(providerName, (&opener{options: o}).open, permissions)
 }
 
 // opener holds what the providers of one Factory share.

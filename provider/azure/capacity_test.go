@@ -72,12 +72,29 @@ func TestLateFailures(t *testing.T) {
 				}
 				for _, m := range []provider.Machine{w.create(1), w.list()[0]} {
 					equal(t, "state", m.State, tc.state)
+					equal(t, "no capacity", m.NoCapacity, false)
 					contains(t, m.Detail, tc.failure.Code)
 				}
 				equal(t, "deletes", w.Calls()[azuresim.DeleteVM], 0)
 			})
 		})
 	}
+}
+
+func TestStockOutAfterCreateHasReturnedIsListedAndAvoided(t *testing.T) {
+	inWorld(t, azuresim.Options{ProvisionTime: 11 * time.Minute}, config(zones("1", "2")), func(t *testing.T, w *world) {
+		w.FailLate(azuresim.LateFailure{Code: "ZonalAllocationFailed"})
+		equal(t, "state", w.create(1).State, provider.StateStarting)
+		time.Sleep(2 * time.Minute)
+		failed := w.list()[0]
+		equal(t, "state", failed.State, provider.StateFailed)
+		equal(t, "no capacity", failed.NoCapacity, true)
+
+		w.createAside(2)
+		w.createAside(3)
+		time.Sleep(12 * time.Minute)
+		w.wantTried("D2ds_v4/1", "D2ds_v4/2", "D2ds_v4/2")
+	})
 }
 
 func TestFallbacks(t *testing.T) {

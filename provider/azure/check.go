@@ -34,7 +34,7 @@ func (p *Provider) Check(ctx context.Context, owner provider.Owner) []provider.C
 		p.checkResource(ctx, "security group", "azure.networkSecurityGroupId", c.NetworkSecurityGroupID, networkAPI),
 		p.checkResource(ctx, "identity", "azure.identityId", c.IdentityID, identityAPI),
 	)
-	if id := c.snapshot(); id != "" {
+	if id := cloud.Snapshot(c.Machine); id != "" {
 		check := p.checkResource(ctx, "snapshot", "dataDisk.snapshot", id, snapshotAPI)
 		if check.Verdict == provider.VerdictFailed {
 			check.Verdict, check.Detail = provider.VerdictWarning, check.Detail+"; until then data disks start empty"
@@ -59,22 +59,18 @@ func (p *Provider) Check(ctx context.Context, owner provider.Owner) []provider.C
 
 // unread reports a thing that could not be read, which says nothing about it.
 func unread(name string, err error) provider.Check {
-	return provider.Check{Name: name, Verdict: provider.VerdictNotChecked, Detail: cloud.Message(brief(err).Error())}
-}
-
-func failed(name, format string, args ...any) provider.Check {
-	return provider.Check{Name: name, Verdict: provider.VerdictFailed, Detail: fmt.Sprintf(format, args...)}
+	return cloud.Result(name, provider.VerdictNotChecked, "%v", brief(err))
 }
 
 func (p *Provider) checkResource(ctx context.Context, name, key, id, apiVersion string) provider.Check {
 	if !strings.HasPrefix(strings.ToLower(id), "/subscriptions/") {
-		return failed(name, "%q is not a resource id; set %s to one that starts with /subscriptions/", id, key)
+		return cloud.Result(name, provider.VerdictFailed, "%q is not a resource id; set %s to one that starts with /subscriptions/", id, key)
 	}
 	switch _, err := p.group.read(ctx, id, apiVersion); {
 	case err == nil:
 		return provider.Check{Name: name, Verdict: provider.VerdictOK, Detail: id}
 	case absent(err):
-		return failed(name, "%s does not exist; create it, or correct %s", id, key)
+		return cloud.Result(name, provider.VerdictFailed, "%s does not exist; create it, or correct %s", id, key)
 	default:
 		return unread(name, err)
 	}
@@ -100,7 +96,7 @@ func (p *Provider) checkImage(ctx context.Context) provider.Check {
 		return check
 	}
 	if found, err := p.group.read(ctx, definition, galleryAPI); err == nil && !c.runsOn(found.Properties.Architecture) {
-		return failed("image", "%s is for %s, but azure.architecture is %s; change one of them", c.ImageID, found.Properties.Architecture, c.Architecture)
+		return cloud.Result("image", provider.VerdictFailed, "%s is for %s, but azure.architecture is %s; change one of them", c.ImageID, found.Properties.Architecture, c.Architecture)
 	}
 	check.Detail = c.ImageID
 	return check
@@ -118,21 +114,21 @@ func (p *Provider) checkSize(sizeName string, catalog map[string]size) provider.
 	missing := slices.DeleteFunc(slices.Clone(c.Zones), func(zone string) bool { return slices.Contains(zones, zone) })
 	switch {
 	case !listed || !offered:
-		return failed(name, "%s", p.notOffered(sizeName))
+		return cloud.Result(name, provider.VerdictFailed, "%s", p.notOffered(sizeName))
 	case !c.runsOn(s.capability("CpuArchitectureType")):
-		return failed(name, "the size is not %s; choose another, or correct azure.architecture", c.Architecture)
+		return cloud.Result(name, provider.VerdictFailed, "the size is not %s; choose another, or correct azure.architecture", c.Architecture)
 	case c.SecurityType == SecurityTrustedLaunch && s.capability("TrustedLaunchDisabled") == "true":
-		return failed(name, "the size lacks Trusted Launch; choose another, or set azure.securityType to Standard")
+		return cloud.Result(name, provider.VerdictFailed, "the size lacks Trusted Launch; choose another, or set azure.securityType to Standard")
 	case c.EphemeralOSDisk && s.capability("EphemeralOSDiskSupported") == "false":
-		return failed(name, "the size has no local disk; choose another, or remove azure.ephemeralOSDisk")
+		return cloud.Result(name, provider.VerdictFailed, "the size has no local disk; choose another, or remove azure.ephemeralOSDisk")
 	case len(missing) > 0:
-		check := failed(name, "the subscription cannot use the size in zones %q; choose azure.zones from %q", missing, zones)
+		check := cloud.Result(name, provider.VerdictFailed, "the subscription cannot use the size in zones %q; choose azure.zones from %q", missing, zones)
 		if len(missing) < len(c.Zones) {
 			check.Verdict = provider.VerdictWarning
 		}
 		return check
 	default:
-		return provider.Check{Name: name, Verdict: provider.VerdictOK, Detail: fmt.Sprintf("%s vCPUs, offered in zones %q", s.capability("vCPUs"), zones)}
+		return cloud.Result(name, provider.VerdictOK, "%s vCPUs, offered in zones %q", s.capability("vCPUs"), zones)
 	}
 }
 
@@ -142,12 +138,12 @@ func (c *Config) checkTags() provider.Check {
 	tags, dropped := c.usableTags()
 	for _, name := range slices.Sorted(maps.Keys(tags)) {
 		if strings.ContainsAny(name, `<>%&\?/`) || utf8.RuneCountInString(name) > 512 || utf8.RuneCountInString(tags[name]) > 256 {
-			return failed("tags", `Azure refuses the tag %q; a name has at most 512 characters and none of <>%%&\?/, and a value at most 256`, name)
+			return cloud.Result("tags", provider.VerdictFailed, `Azure refuses the tag %q; a name has at most 512 characters and none of <>%%&\?/, and a value at most 256`, name)
 		}
 	}
 	if len(dropped) > 0 {
-		return provider.Check{Name: "tags", Verdict: provider.VerdictWarning, Detail: fmt.Sprintf(
-			"%q are left out, since they differ from other tags only in letter case; rename them", dropped)}
+		return cloud.Result("tags", provider.VerdictWarning,
+			"%q are left out, since they differ from other tags only in letter case; rename them", dropped)
 	}
-	return provider.Check{Name: "tags", Verdict: provider.VerdictOK, Detail: fmt.Sprintf("%d tags", len(tags))}
+	return cloud.Result("tags", provider.VerdictOK, "%d tags", len(tags))
 }

@@ -2,7 +2,6 @@ package azure
 
 import (
 	"cmp"
-	"math"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
@@ -104,23 +103,16 @@ func (c *Config) completeSecurity(p *cloud.Problems) {
 }
 
 func (c *Config) completeDisks(p *cloud.Problems) {
-	fits := func(key string, gb int) {
-		if gb > math.MaxInt32 {
-			p.Addf(key, "is %d, more than any disk holds; give the size in gigabytes", gb)
-		}
-	}
 	p.DiskSize("azure.diskSizeGb", &c.DiskSizeGB)
-	fits("azure.diskSizeGb", c.DiskSizeGB)
+	p.FitsInt32("azure.diskSizeGb", c.DiskSizeGB)
 	if c.EphemeralOSDisk || c.EphemeralPlacement != "" {
 		choose(p, "azure.ephemeralPlacement", &c.EphemeralPlacement, PlacementCacheDisk, PlacementResourceDisk, PlacementNVMeDisk)
 	}
-	if disk := c.Machine.DataDisk; disk != nil {
-		fits("dataDisk.sizeGb", disk.SizeGB)
-		if id, err := arm.ParseResourceID(disk.Snapshot); disk.Snapshot != "" &&
-			(err != nil || !strings.EqualFold(id.ResourceType.String(), "Microsoft.Compute/snapshots")) {
-			p.Addf("dataDisk.snapshot", "is %q; on Azure, set it to a resource id such as "+
-				"/subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.Compute/snapshots/NAME", disk.Snapshot)
-		}
+	snapshot := cloud.Snapshot(c.Machine)
+	if id, err := arm.ParseResourceID(snapshot); snapshot != "" &&
+		(err != nil || !strings.EqualFold(id.ResourceType.String(), "Microsoft.Compute/snapshots")) {
+		p.Addf("dataDisk.snapshot", "is %q; on Azure, set it to a resource id such as "+
+			"/subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.Compute/snapshots/NAME", snapshot)
 	}
 }
 
@@ -153,13 +145,6 @@ func (c *Config) region() string {
 }
 
 func (c *Config) sizes() []string { return cloud.Types(c.VMSize, c.VMSizes) }
-
-func (c *Config) snapshot() string {
-	if c.Machine.DataDisk == nil {
-		return ""
-	}
-	return c.Machine.DataDisk.Snapshot
-}
 
 func (c *Config) bootOptions() bootstrap.Options {
 	options := bootstrap.Options{Config: c.Machine.Boot, Cloud: bootstrap.CloudAzure}

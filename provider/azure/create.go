@@ -31,15 +31,12 @@ type launch struct {
 // the request. A VM that Azure then cannot place is removed before the next zone or
 // size is tried. One that fails in any other way is returned, since it may run.
 func (p *Provider) Create(ctx context.Context, req provider.CreateRequest) (provider.Machine, error) {
-	if err := cloud.CheckRequest(req); err != nil {
-		return provider.Machine{}, err
-	}
-	script, err := cloud.UserData(req.Boot, p.config.bootOptions(), maxCustomData)
+	script, err := cloud.UserData(req, p.config.bootOptions(), maxCustomData)
 	if err != nil {
 		return provider.Machine{}, err
 	}
 	l := &launch{Provider: p, req: req, name: vmName(req.RunnerID), script: script}
-	release, err := p.group.hold(ctx, l.name)
+	release, err := p.group.launching.Take(ctx, l.name)
 	if err != nil {
 		return provider.Machine{}, err
 	}

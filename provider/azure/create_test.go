@@ -195,7 +195,7 @@ func (lockedOut) GetToken(context.Context, policy.TokenRequestOptions) (azcore.A
 func TestFailedSignInIsAMisconfiguration(t *testing.T) {
 	inWorld(t, realistic, config(), func(t *testing.T, w *world) {
 		options := reach(w.Cloud)
-		options.Credential = lockedOut{}
+		options.Credentials = lockedOut{}
 		w.factory = azure.Factory(options)
 		w.p = w.open(config())
 		contains(t, w.createFails(provider.ErrMisconfigured).Error(), "sign in to Azure", "secret has expired")

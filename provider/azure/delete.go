@@ -22,7 +22,7 @@ func (p *Provider) Delete(ctx context.Context, m provider.Machine) error {
 	if nic == "" {
 		return fmt.Errorf("%w: the machine to delete has no id", provider.ErrMisconfigured)
 	}
-	if err := p.group.awaitLaunch(ctx, vm); err != nil {
+	if err := p.group.launching.Wait(ctx, vm); err != nil {
 		return fmt.Errorf("delete %s: %w", m.ID, err)
 	}
 	var err error

@@ -34,7 +34,7 @@ func (inv *inventory) leftovers(ctx context.Context, nics []armnetwork.Interface
 		m.ID = nicPrefix + value(nic.Name)
 		vm := vmName(m.RunnerID)
 		_, repeated := orphanedAt[m.ID]
-		if repeated || !cloud.Owns(inv.owner, m) || listed[vm] || inv.launch(vm) != nil {
+		if repeated || !cloud.Owns(inv.owner, m) || listed[vm] || inv.launching.Held(vm) {
 			continue
 		}
 		since, known := inv.orphanedAt[m.ID]

@@ -2,7 +2,6 @@ package azure
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -36,12 +35,9 @@ func (p *Provider) List(ctx context.Context, owner provider.Owner) ([]provider.M
 	}
 	var machines []provider.Machine
 	for _, m := range all {
-		if !cloud.Owns(owner, m) {
-			continue
-		}
-		machines = append(machines, p.config.withImage(m))
-		if code, _, _ := strings.Cut(m.Detail, ":"); errors.Is(fault{Code: code}.refusal(), provider.ErrNoCapacity) {
-			p.placer.RanOut(m.RunnerID, m.Detail)
+		if cloud.Owns(owner, m) {
+			p.placer.Saw(m)
+			machines = append(machines, p.config.withImage(m))
 		}
 	}
 	return machines, nil

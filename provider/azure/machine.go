@@ -2,6 +2,7 @@ package azure
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
@@ -91,6 +92,7 @@ func machineOf(vm armcompute.VirtualMachine, s status, tokens ...bootstrap.Token
 	case s.provisioning == "failed":
 		s.failure.Code = cmp.Or(s.failure.Code, "ProvisioningFailed")
 		m.Detail = cloud.Message(s.failure.Error(), tokens...)
+		m.NoCapacity = !s.poweredOn() && errors.Is(s.failure.refusal(), provider.ErrNoCapacity)
 	case m.State != provider.StateRunning && s.power != "":
 		m.Detail = "PowerState/" + s.power
 		// A guest can stop its VM, but only Azure deallocates it.

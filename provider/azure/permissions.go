@@ -7,7 +7,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 
-	"github.com/superplanehq/fleet-manager/provider"
 	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
@@ -22,7 +21,7 @@ type role struct {
 
 // permissions returns the role that runs the fleets. Its scopes are the resource
 // groups that they touch.
-func permissions(managerID string, configs []provider.Config) ([]byte, error) {
+func permissions(managerID string, configs []*Config) ([]byte, error) {
 	r := role{
 		Name:        "SuperPlane Fleet Manager " + managerID,
 		IsCustom:    true,
@@ -44,15 +43,11 @@ func permissions(managerID string, configs []provider.Config) ([]byte, error) {
 			"Microsoft.Network/virtualNetworks/subnets/join/action",
 		},
 	}
-	for _, config := range configs {
-		c, err := cloud.As[*Config](config)
-		if err != nil {
-			return nil, err
-		}
+	for _, c := range configs {
 		r.Actions = append(r.Actions, c.extraActions()...)
 		for _, text := range []string{
 			"/subscriptions/" + c.SubscriptionID + "/resourceGroups/" + c.ResourceGroup,
-			c.ImageID, c.SubnetID, c.NetworkSecurityGroupID, c.IdentityID, c.snapshot(),
+			c.ImageID, c.SubnetID, c.NetworkSecurityGroupID, c.IdentityID, cloud.Snapshot(c.Machine),
 		} {
 			id, err := arm.ParseResourceID(text)
 			if err != nil || id.ResourceGroupName == "" {
@@ -79,7 +74,7 @@ func (c *Config) extraActions() (actions []string) {
 	default:
 		actions = append(actions, "Microsoft.Compute/images/read")
 	}
-	if c.snapshot() != "" {
+	if cloud.Snapshot(c.Machine) != "" {
 		actions = append(actions, "Microsoft.Compute/snapshots/read", "Microsoft.Compute/snapshots/beginGetAccess/action")
 	}
 	if c.BootDiagnostics {

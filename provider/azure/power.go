@@ -43,7 +43,7 @@ func (inv *inventory) readStatuses(ctx context.Context, vms []armcompute.Virtual
 		s := listed[strings.ToLower(value(vm.ID))]
 		s.provisioning = cmp.Or(s.provisioning, statusOf(vm).provisioning)
 		switch name := value(vm.Name); {
-		case inv.launch(name) != nil && s.power != "running":
+		case inv.launching.Held(name) && s.power != "running":
 			// The launch may be about to replace a failed VM with one in another zone.
 			s = status{provisioning: "creating"}
 		case inv.reused(name) && s.state() != provider.StateRunning:

@@ -67,15 +67,15 @@ func newSession(o Options) (*session, error) {
 	}
 
 	var err error
-	if o.Credential == nil {
-		o.Credential, err = azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{
+	if o.Credentials == nil {
+		o.Credentials, err = azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{
 			ClientOptions: policy.ClientOptions{Transport: s.http},
 		})
 		if err != nil {
 			return nil, cloud.Error(provider.ErrMisconfigured, "load Azure credentials", err)
 		}
 	}
-	s.credential = signIn{o.Credential}
+	s.credential = signIn{o.Credentials}
 	if s.resources, err = arm.NewClient("fleet-manager", "v1.0.0", s.credential, s.options); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 	"github.com/superplanehq/fleet-manager/provider/internal/placement"
 )
 
@@ -20,7 +21,7 @@ const (
 // The snapshot itself is read, since Azure's codes for its absence in a create are
 // not documented. If it cannot be read, the create is left to find out.
 func (l *launch) tryWithSnapshot(ctx context.Context, a placement.Attempt) (provider.Machine, error) {
-	id := l.config.snapshot()
+	id := cloud.Snapshot(l.config.Machine)
 	if id == "" {
 		return l.try(ctx, a)
 	}

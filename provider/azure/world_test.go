@@ -69,7 +69,7 @@ func marks(o provider.Owner, runnerID string) map[string]string {
 }
 
 func reach(sim *azuresim.Cloud) azure.Options {
-	return azure.Options{Credential: azuresim.Credential{}, Endpoint: azuresim.Endpoint, HTTPClient: cloudtest.Client(sim)}
+	return azure.Options{Credentials: azuresim.Credential{}, Endpoint: azuresim.Endpoint, HTTPClient: cloudtest.Client(sim)}
 }
 
 // world is a provider and its simulated cloud, in virtual time.

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/containerd/errdefs"
@@ -22,16 +21,16 @@ func (p *Provider) Check(ctx context.Context, owner provider.Owner) []provider.C
 	})
 	if err != nil {
 		return []provider.Check{
-			result("engine", provider.VerdictFailed, "%v; start the engine, give this user access to it, or set docker.host", err),
-			result("image", provider.VerdictNotChecked, "the engine did not answer"),
+			cloud.Result("engine", provider.VerdictFailed, "%v; start the engine, give this user access to it, or set docker.host", err),
+			cloud.Result("image", provider.VerdictNotChecked, "the engine did not answer"),
 		}
 	}
 	checks := []provider.Check{
-		result("engine", provider.VerdictOK, "Docker %s at %s", info.ServerVersion, p.engine.endpoint),
+		cloud.Result("engine", provider.VerdictOK, "Docker %s at %s", info.ServerVersion, p.engine.endpoint),
 		p.checkImage(ctx),
 	}
 	if p.cfg.CPUs > float64(info.NCPU) {
-		checks = append(checks, result("cpus", provider.VerdictFailed, "docker.cpus is %v and the engine has %d; lower it", p.cfg.CPUs, info.NCPU))
+		checks = append(checks, cloud.Result("cpus", provider.VerdictFailed, "docker.cpus is %v and the engine has %d; lower it", p.cfg.CPUs, info.NCPU))
 	}
 	if mode := container.NetworkMode(p.cfg.Network); mode != "" && mode.IsUserDefined() {
 		checks = append(checks, p.checkNetwork(ctx))
@@ -45,17 +44,17 @@ func (p *Provider) checkImage(ctx context.Context) provider.Check {
 	switch {
 	case errdefs.IsNotFound(err):
 		if _, err := findLogin(ctx, p.engine.opts, ref); err != nil {
-			return result("image", provider.VerdictWarning, "%s has to be pulled, and its registry login cannot be read: %v", ref, err)
+			return cloud.Result("image", provider.VerdictWarning, "%s has to be pulled, and its registry login cannot be read: %v", ref, err)
 		}
-		return result("image", provider.VerdictNotChecked, "%s is not on the engine; the first launch pulls it", ref)
+		return cloud.Result("image", provider.VerdictNotChecked, "%s is not on the engine; the first launch pulls it", ref)
 	case err != nil:
-		return result("image", provider.VerdictNotChecked, "%v", err)
+		return cloud.Result("image", provider.VerdictNotChecked, "%v", err)
 	case len(p.cfg.Entrypoint) == 0 && (found.Config == nil || len(found.Config.Entrypoint) == 0):
-		return result("image", provider.VerdictFailed, "%s has no entrypoint; set docker.entrypoint to the runner's path", ref)
+		return cloud.Result("image", provider.VerdictFailed, "%s has no entrypoint; set docker.entrypoint to the runner's path", ref)
 	case found.Architecture != string(p.cfg.Architecture):
-		return result("image", provider.VerdictWarning, "%s is for %s, but docker.architecture is %s", ref, found.Architecture, p.cfg.Architecture)
+		return cloud.Result("image", provider.VerdictWarning, "%s is for %s, but docker.architecture is %s", ref, found.Architecture, p.cfg.Architecture)
 	}
-	return result("image", provider.VerdictOK, "%s is on the engine", ref)
+	return cloud.Result("image", provider.VerdictOK, "%s is on the engine", ref)
 }
 
 func (p *Provider) checkNetwork(ctx context.Context) provider.Check {
@@ -63,28 +62,24 @@ func (p *Provider) checkNetwork(ctx context.Context) provider.Check {
 		return c.NetworkInspect(ctx, p.cfg.Network, network.InspectOptions{})
 	})
 	if errdefs.IsNotFound(err) {
-		return result("network", provider.VerdictFailed, "%s does not exist; create it, or choose one of \"docker network ls\"", p.cfg.Network)
+		return cloud.Result("network", provider.VerdictFailed, "%s does not exist; create it, or choose one of \"docker network ls\"", p.cfg.Network)
 	} else if err != nil {
-		return result("network", provider.VerdictNotChecked, "%v", err)
+		return cloud.Result("network", provider.VerdictNotChecked, "%v", err)
 	}
-	return result("network", provider.VerdictOK, "%s exists", p.cfg.Network)
+	return cloud.Result("network", provider.VerdictOK, "%s exists", p.cfg.Network)
 }
 
 // checkContainers looks for runner containers that no manager would ever remove.
 func (p *Provider) checkContainers(ctx context.Context, owner provider.Owner) provider.Check {
 	containers, err := p.containers(ctx, owner)
 	if err != nil {
-		return result("containers", provider.VerdictNotChecked, "%v", err)
+		return cloud.Result("containers", provider.VerdictNotChecked, "%v", err)
 	}
 	strays := slices.DeleteFunc(containers, func(c container.Summary) bool { return c.Labels[labelManagerID] != "" || p.onNetwork(c) })
 	if len(strays) > 0 {
-		return result("containers", provider.VerdictWarning,
+		return cloud.Result("containers", provider.VerdictWarning,
 			"%d of this fleet, such as %.12s, have no manager label and are left alone; set docker.network to theirs to adopt them, or remove them once they have exited",
 			len(strays), strays[0].ID)
 	}
-	return result("containers", provider.VerdictOK, "every container of this fleet has a manager")
-}
-
-func result(name string, verdict provider.Verdict, format string, args ...any) provider.Check {
-	return provider.Check{Name: name, Verdict: verdict, Detail: cloud.Message(fmt.Sprintf(format, args...))}
+	return cloud.Result("containers", provider.VerdictOK, "every container of this fleet has a manager")
 }

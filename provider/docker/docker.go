@@ -50,20 +50,7 @@ func New(_ context.Context, cfg Config, opts Options) (*Provider, error) {
 // opens for one host share their pulls.
 func Factory(opts Options) provider.Factory {
 	engines := new(cloud.Lazy[*engine])
-	return provider.Factory{
-		Name:      name,
-		NewConfig: func() provider.Config { return new(Config) },
-		Open: func(_ context.Context, c provider.Config) (p provider.Provider, err error) {
-			cfg, err := cloud.As[*Config](c)
-			if err == nil {
-				p, err = open(*cfg, opts, engines)
-			}
-			if err != nil {
-				return nil, err
-			}
-			return p, nil
-		},
-	}
+	return cloud.Factory(name, func(_ context.Context, cfg Config) (*Provider, error) { return open(cfg, opts, engines) }, nil)
 }
 
 func open(cfg Config, opts Options, engines *cloud.Lazy[*engine]) (*Provider, error) {

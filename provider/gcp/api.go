@@ -147,8 +147,3 @@ func (a *api) get(ctx context.Context, path string) ([]byte, error) {
 	}
 	return io.ReadAll(resp.Body)
 }
-
-// call makes one SDK call under the usual deadline.
-func call[Request, Reply, Option any](ctx context.Context, method func(context.Context, Request, ...Option) (Reply, error), req Request) (Reply, error) {
-	return cloud.Call(ctx, func(ctx context.Context) (Reply, error) { return method(ctx, req) })
-}

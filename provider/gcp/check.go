@@ -29,7 +29,7 @@ func (p *Provider) Check(ctx context.Context, owner provider.Owner) []provider.C
 	// The manager cannot work without listing, so here "forbidden" is a failure.
 	access := cloud.Checked("credentials", fmt.Sprintf("listed %d machines in project %s", len(machines), p.config.ProjectID), err, false)
 	if err != nil {
-		return []provider.Check{access, notChecked("settings", "the project must answer a listing first")}
+		return []provider.Check{access, cloud.Result("settings", provider.VerdictNotChecked, "the project must answer a listing first")}
 	}
 	checks := []provider.Check{access, p.checkImage(ctx), p.checkSubnetwork(ctx)}
 	for _, zone := range p.config.Zones {
@@ -41,7 +41,7 @@ func (p *Provider) Check(ctx context.Context, owner provider.Owner) []provider.C
 	if p.config.snapshot() != "" {
 		checks = append(checks, p.checkSnapshot(ctx))
 	}
-	return append(checks, notChecked("launch",
+	return append(checks, cloud.Result("launch", provider.VerdictNotChecked,
 		"Compute Engine has no dry run; only a launch proves the permissions, the service account and Cloud NAT"))
 }
 
@@ -49,61 +49,61 @@ func (p *Provider) checkImage(ctx context.Context) provider.Check {
 	const name = "image"
 	link := imageLink.FindStringSubmatch(p.config.Image)
 	if link == nil {
-		return notChecked(name, "write gcp.image as projects/PROJECT/global/images/NAME to have it checked")
+		return cloud.Result(name, provider.VerdictNotChecked, "write gcp.image as projects/PROJECT/global/images/NAME to have it checked")
 	}
 	var image *computepb.Image
 	var err error
 	if project := cmp.Or(link[1], p.config.ProjectID); link[2] != "" {
-		image, err = call(ctx, p.api.images.GetFromFamily, &computepb.GetFromFamilyImageRequest{Project: project, Family: link[3]})
+		image, err = cloud.Invoke(ctx, p.api.images.GetFromFamily, &computepb.GetFromFamilyImageRequest{Project: project, Family: link[3]})
 	} else {
-		image, err = call(ctx, p.api.images.Get, &computepb.GetImageRequest{Project: project, Image: link[3]})
+		image, err = cloud.Invoke(ctx, p.api.images.Get, &computepb.GetImageRequest{Project: project, Image: link[3]})
 	}
 	uefi := func(f *computepb.GuestOsFeature) bool { return f.GetType() == "UEFI_COMPATIBLE" }
 	switch {
 	case err != nil:
 		return unread(name, "gcp.image", err)
 	case image.GetStatus() != "READY":
-		return verdict(name, provider.VerdictFailed, "%s is %s; wait until it is ready, or change gcp.image", image.GetName(), image.GetStatus())
+		return cloud.Result(name, provider.VerdictFailed, "%s is %s; wait until it is ready, or change gcp.image", image.GetName(), image.GetStatus())
 	case p.otherArchitecture(image.GetArchitecture()):
-		return verdict(name, provider.VerdictFailed, "%s is for %s; change gcp.image or gcp.architecture", image.GetName(), image.GetArchitecture())
+		return cloud.Result(name, provider.VerdictFailed, "%s is for %s; change gcp.image or gcp.architecture", image.GetName(), image.GetArchitecture())
 	case image.GetDiskSizeGb() > int64(p.config.DiskSizeGB):
-		return verdict(name, provider.VerdictFailed, "%s needs %d GB; raise gcp.diskSizeGb", image.GetName(), image.GetDiskSizeGb())
+		return cloud.Result(name, provider.VerdictFailed, "%s needs %d GB; raise gcp.diskSizeGb", image.GetName(), image.GetDiskSizeGb())
 	case !slices.ContainsFunc(image.GetGuestOsFeatures(), uefi):
-		return verdict(name, provider.VerdictFailed, "%s cannot boot a Shielded VM; build it with the guest OS feature UEFI_COMPATIBLE", image.GetName())
+		return cloud.Result(name, provider.VerdictFailed, "%s cannot boot a Shielded VM; build it with the guest OS feature UEFI_COMPATIBLE", image.GetName())
 	}
-	return verdict(name, provider.VerdictOK, "%s", image.GetName())
+	return cloud.Result(name, provider.VerdictOK, "%s", image.GetName())
 }
 
 func (p *Provider) checkSubnetwork(ctx context.Context) provider.Check {
 	const name = "subnetwork"
 	link := subnetworkLink.FindStringSubmatch(p.config.Subnetwork)
 	if link == nil {
-		return notChecked(name, "write gcp.subnetwork as projects/PROJECT/regions/REGION/subnetworks/NAME to have it checked")
+		return cloud.Result(name, provider.VerdictNotChecked, "write gcp.subnetwork as projects/PROJECT/regions/REGION/subnetworks/NAME to have it checked")
 	}
 	for _, zone := range p.config.Zones {
 		if regionOf(zone) != link[2] {
-			return verdict(name, provider.VerdictFailed, "%s is in %s and zone %s is not; change gcp.zones or gcp.subnetwork", link[3], link[2], zone)
+			return cloud.Result(name, provider.VerdictFailed, "%s is in %s and zone %s is not; change gcp.zones or gcp.subnetwork", link[3], link[2], zone)
 		}
 	}
-	subnetwork, err := call(ctx, p.api.subnetworks.Get, &computepb.GetSubnetworkRequest{
+	subnetwork, err := cloud.Invoke(ctx, p.api.subnetworks.Get, &computepb.GetSubnetworkRequest{
 		Project: cmp.Or(link[1], p.config.ProjectID), Region: link[2], Subnetwork: link[3],
 	})
 	if err != nil {
 		return unread(name, "gcp.subnetwork", err)
 	}
-	return verdict(name, provider.VerdictOK, "%s, %s", subnetwork.GetName(), subnetwork.GetIpCidrRange())
+	return cloud.Result(name, provider.VerdictOK, "%s, %s", subnetwork.GetName(), subnetwork.GetIpCidrRange())
 }
 
 func (p *Provider) checkZone(ctx context.Context, zone string) provider.Check {
 	name := "zone " + zone
-	z, err := call(ctx, p.api.zones.Get, &computepb.GetZoneRequest{Project: p.config.ProjectID, Zone: zone})
+	z, err := cloud.Invoke(ctx, p.api.zones.Get, &computepb.GetZoneRequest{Project: p.config.ProjectID, Zone: zone})
 	switch {
 	case err != nil:
 		return unread(name, "gcp.zones", err)
 	case z.GetStatus() != "UP":
-		return verdict(name, provider.VerdictWarning, "its status is %q; remove it from gcp.zones if that lasts", z.GetStatus())
+		return cloud.Result(name, provider.VerdictWarning, "its status is %q; remove it from gcp.zones if that lasts", z.GetStatus())
 	}
-	return verdict(name, provider.VerdictOK, "up")
+	return cloud.Result(name, provider.VerdictOK, "up")
 }
 
 func (p *Provider) checkMachineType(ctx context.Context, machineType string) provider.Check {
@@ -116,34 +116,34 @@ func (p *Provider) checkMachineType(ctx context.Context, machineType string) pro
 		case err != nil:
 			return unread(name, "gcp.zones", err)
 		case p.otherArchitecture(t.GetArchitecture()):
-			return verdict(name, provider.VerdictFailed, "it is %s; choose a type for %s", t.GetArchitecture(), p.config.Architecture)
+			return cloud.Result(name, provider.VerdictFailed, "it is %s; choose a type for %s", t.GetArchitecture(), p.config.Architecture)
 		}
 	}
 	switch len(lacking) {
 	case 0:
-		return verdict(name, provider.VerdictOK, "offered in every zone")
+		return cloud.Result(name, provider.VerdictOK, "offered in every zone")
 	case len(p.config.Zones):
-		return verdict(name, provider.VerdictFailed, "no zone in gcp.zones offers it; check its name, or choose other zones")
+		return cloud.Result(name, provider.VerdictFailed, "no zone in gcp.zones offers it; check its name, or choose other zones")
 	}
-	return verdict(name, provider.VerdictWarning, "not offered in %s; launches use the other zones", strings.Join(lacking, ", "))
+	return cloud.Result(name, provider.VerdictWarning, "not offered in %s; launches use the other zones", strings.Join(lacking, ", "))
 }
 
 func (p *Provider) checkSnapshot(ctx context.Context) provider.Check {
 	const name = "snapshot"
 	link := snapshotLink.FindStringSubmatch(p.config.snapshot())
 	if link == nil {
-		return notChecked(name, "write dataDisk.snapshot as projects/PROJECT/global/snapshots/NAME to have it checked")
+		return cloud.Result(name, provider.VerdictNotChecked, "write dataDisk.snapshot as projects/PROJECT/global/snapshots/NAME to have it checked")
 	}
-	snapshot, err := call(ctx, p.api.snapshots.Get, &computepb.GetSnapshotRequest{Project: cmp.Or(link[1], p.config.ProjectID), Snapshot: link[2]})
+	snapshot, err := cloud.Invoke(ctx, p.api.snapshots.Get, &computepb.GetSnapshotRequest{Project: cmp.Or(link[1], p.config.ProjectID), Snapshot: link[2]})
 	switch {
 	case failureOf(err).notFound(), err == nil && snapshot.GetStatus() != "READY":
-		return verdict(name, provider.VerdictWarning, "%s is missing or not ready, so data disks start empty; check dataDisk.snapshot", link[2])
+		return cloud.Result(name, provider.VerdictWarning, "%s is missing or not ready, so data disks start empty; check dataDisk.snapshot", link[2])
 	case err != nil:
 		return unread(name, "dataDisk.snapshot", err)
 	case snapshot.GetDiskSizeGb() > int64(p.config.Machine.DataDisk.SizeGB):
-		return verdict(name, provider.VerdictFailed, "%s needs %d GB; raise dataDisk.sizeGb", link[2], snapshot.GetDiskSizeGb())
+		return cloud.Result(name, provider.VerdictFailed, "%s needs %d GB; raise dataDisk.sizeGb", link[2], snapshot.GetDiskSizeGb())
 	}
-	return verdict(name, provider.VerdictOK, "%s", link[2])
+	return cloud.Result(name, provider.VerdictOK, "%s", link[2])
 }
 
 // otherArchitecture is false where Google does not say.
@@ -161,12 +161,4 @@ func unread(name, key string, err error) provider.Check {
 		return cloud.Checked(name, "", explain("check "+key, err), false)
 	}
 	return cloud.Checked(name, "", explainAs(nil, "", err), forbidden)
-}
-
-func notChecked(name, why string) provider.Check {
-	return verdict(name, provider.VerdictNotChecked, "%s", why)
-}
-
-func verdict(name string, v provider.Verdict, format string, args ...any) provider.Check {
-	return provider.Check{Name: name, Verdict: v, Detail: fmt.Sprintf(format, args...)}
 }

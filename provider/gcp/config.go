@@ -141,14 +141,11 @@ func (c *Config) types() []string { return cloud.Types(c.MachineType, c.MachineT
 // snapshot is empty unless the data disk is a clone. A bare name is a snapshot
 // of the fleet's project.
 func (c *Config) snapshot() string {
-	d := c.Machine.DataDisk
-	switch {
-	case d == nil:
-		return ""
-	case d.Snapshot == "" || strings.Contains(d.Snapshot, "/"):
-		return d.Snapshot
+	snapshot := cloud.Snapshot(c.Machine)
+	if snapshot == "" || strings.Contains(snapshot, "/") {
+		return snapshot
 	}
-	return "projects/" + c.ProjectID + "/global/snapshots/" + d.Snapshot
+	return "projects/" + c.ProjectID + "/global/snapshots/" + snapshot
 }
 
 // region is that of the first zone. A subnetwork serves only one.

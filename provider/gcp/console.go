@@ -22,7 +22,7 @@ func (p *Provider) Console(ctx context.Context, m provider.Machine) (string, err
 	if err != nil {
 		return "", err
 	}
-	out, err := call(ctx, p.api.instances.GetSerialPortOutput, &computepb.GetSerialPortOutputInstanceRequest{
+	out, err := cloud.Invoke(ctx, p.api.instances.GetSerialPortOutput, &computepb.GetSerialPortOutputInstanceRequest{
 		Project: p.config.ProjectID, Zone: r.zone, Instance: r.name, Start: new(int64(-consoleBytes)),
 	})
 	what := "read the console of " + m.ID

@@ -26,10 +26,10 @@ const (
 // Create implements [provider.Provider]. It calls req.Accept when Compute Engine
 // has taken the insert, and returns when the operation has ended.
 func (p *Provider) Create(ctx context.Context, req provider.CreateRequest) (provider.Machine, error) {
-	if err := errors.Join(cloud.CheckRequest(req), checkLabelled(req.Owner)); err != nil {
+	if err := checkLabelled(req.Owner); err != nil {
 		return provider.Machine{}, err
 	}
-	script, err := cloud.UserData(req.Boot, p.config.bootOptions(), maxUserData)
+	script, err := cloud.UserData(req, p.config.bootOptions(), maxUserData)
 	if err != nil {
 		return provider.Machine{}, err
 	}
@@ -58,7 +58,7 @@ func (l launch) run(ctx context.Context) (provider.Machine, error) {
 		snapshot = ""
 	}
 	in := l.config.instance(l.req, l.attempt.Offering, l.script, snapshot)
-	op, err := call(ctx, l.api.instances.Insert, &computepb.InsertInstanceRequest{
+	op, err := cloud.Invoke(ctx, l.api.instances.Insert, &computepb.InsertInstanceRequest{
 		Project: l.config.ProjectID, Zone: l.ref.zone, InstanceResource: in, RequestId: new(l.requestID(snapshot, e.failedInserts)),
 	})
 	if err != nil {
@@ -153,7 +153,7 @@ func (l launch) made(m provider.Machine) provider.Machine {
 }
 
 func (p *Provider) get(ctx context.Context, r ref) (*computepb.Instance, error) {
-	in, err := call(ctx, p.api.instances.Get, &computepb.GetInstanceRequest{Project: p.config.ProjectID, Zone: r.zone, Instance: r.name})
+	in, err := cloud.Invoke(ctx, p.api.instances.Get, &computepb.GetInstanceRequest{Project: p.config.ProjectID, Zone: r.zone, Instance: r.name})
 	if err == nil && in.GetName() != r.name {
 		return nil, errors.New("the reply is not the instance; check for a proxy on the way")
 	}

@@ -6,6 +6,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
 // Delete implements [provider.Provider]. It does not wait for the operation. If
@@ -21,7 +22,7 @@ func (p *Provider) Delete(ctx context.Context, m provider.Machine) error {
 		return nil
 	}
 
-	op, err := call(ctx, p.api.instances.Delete, &computepb.DeleteInstanceRequest{Project: p.config.ProjectID, Zone: r.zone, Instance: r.name})
+	op, err := cloud.Invoke(ctx, p.api.instances.Delete, &computepb.DeleteInstanceRequest{Project: p.config.ProjectID, Zone: r.zone, Instance: r.name})
 	switch {
 	case err != nil:
 	case op.Name() == "":
@@ -51,7 +52,7 @@ func (p *Provider) earlierDeletion(ctx context.Context, r ref) *computepb.Operat
 	if name == "" {
 		return nil
 	}
-	op, err := call(ctx, p.api.operations.Get, &computepb.GetZoneOperationRequest{Project: p.config.ProjectID, Zone: r.zone, Operation: name})
+	op, err := cloud.Invoke(ctx, p.api.operations.Get, &computepb.GetZoneOperationRequest{Project: p.config.ProjectID, Zone: r.zone, Operation: name})
 	if err != nil || op.GetName() != name {
 		return nil
 	}

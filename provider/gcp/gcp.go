@@ -42,37 +42,27 @@ type Provider struct {
 // New completes c, loads the credentials and returns a provider. It makes no
 // call to Compute Engine.
 func New(ctx context.Context, c Config, o Options) (*Provider, error) {
-	return open(ctx, c, o, new(cloud.Lazy[*api]))
+	return (&opener{options: o}).open(ctx, c)
 }
 
 // Factory makes the "gcp" block available to config files. Its providers share
 // one set of credentials and connections.
 func Factory(o Options) provider.Factory {
-	shared := new(cloud.Lazy[*api])
-	return provider.Factory{
-		Name:      name,
-		NewConfig: func() provider.Config { return new(Config) },
-		Open: func(ctx context.Context, block provider.Config) (provider.Provider, error) {
-			c, err := cloud.As[*Config](block)
-			if err != nil {
-				return nil, err
-			}
-			p, err := open(ctx, *c, o, shared)
-			if err != nil {
-				return nil, err
-			}
-			return p, nil
-		},
-		Permissions: permissions,
-	}
+	return cloud.Factory(name, (&opener{options: o}).open, permissions)
 }
 
-func open(ctx context.Context, c Config, o Options, shared *cloud.Lazy[*api]) (*Provider, error) {
+// opener holds what the providers of one Factory share.
+type opener struct {
+	options Options
+	api     cloud.Lazy[*api]
+}
+
+func (o *opener) open(ctx context.Context, c Config) (*Provider, error) {
 	if err := c.Complete(provider.Fleet{Machine: c.Machine}); err != nil {
 		return nil, err
 	}
 	c.Labels = maps.Clone(c.Labels)
-	a, err := shared.Get(name, func() (*api, error) { return connect(ctx, o) })
+	a, err := o.api.Get("", func() (*api, error) { return connect(ctx, o.options) })
 	if err != nil {
 		return nil, err
 	}

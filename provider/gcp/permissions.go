@@ -3,9 +3,6 @@ package gcp
 import (
 	"encoding/json"
 	"slices"
-
-	"github.com/superplanehq/fleet-manager/provider"
-	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
 // role is the file that "gcloud iam roles create --file" reads.
@@ -16,7 +13,7 @@ type role struct {
 	Permissions []string `json:"includedPermissions"`
 }
 
-func permissions(managerID string, configs []provider.Config) ([]byte, error) {
+func permissions(managerID string, configs []*Config) ([]byte, error) {
 	needed := []string{
 		"compute.disks.create",
 		"compute.disks.setLabels",
@@ -31,11 +28,7 @@ func permissions(managerID string, configs []provider.Config) ([]byte, error) {
 		"compute.subnetworks.use",
 		"compute.zoneOperations.get",
 	}
-	for _, block := range configs {
-		c, err := cloud.As[*Config](block)
-		if err != nil {
-			return nil, err
-		}
+	for _, c := range configs {
 		if len(c.NetworkTags) > 0 {
 			needed = append(needed, "compute.instances.setTags")
 		}

@@ -8,6 +8,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
 const spotMetric = "PREEMPTIBLE_CPUS"
@@ -27,7 +28,7 @@ func cpuMetric(machineType string) string {
 // a series whose limit only the Cloud Quotas API has, and fails if that is all.
 func (p *Provider) Quotas(ctx context.Context) ([]provider.Quota, error) {
 	name := p.config.region()
-	region, err := call(ctx, p.api.regions.Get, &computepb.GetRegionRequest{Project: p.config.ProjectID, Region: name})
+	region, err := cloud.Invoke(ctx, p.api.regions.Get, &computepb.GetRegionRequest{Project: p.config.ProjectID, Region: name})
 	if err != nil {
 		return nil, explain("read the quotas of "+name, err)
 	}
@@ -72,5 +73,5 @@ func (p *Provider) cpus(ctx context.Context, machineType string) (n int, err err
 }
 
 func (p *Provider) machineType(ctx context.Context, zone, name string) (*computepb.MachineType, error) {
-	return call(ctx, p.api.machineTypes.Get, &computepb.GetMachineTypeRequest{Project: p.config.ProjectID, Zone: zone, MachineType: name})
+	return cloud.Invoke(ctx, p.api.machineTypes.Get, &computepb.GetMachineTypeRequest{Project: p.config.ProjectID, Zone: zone, MachineType: name})
 }

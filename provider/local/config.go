@@ -63,16 +63,5 @@ type Options struct {
 
 // Factory makes the provider available to config files.
 func Factory(opts Options) provider.Factory {
-	open := func(ctx context.Context, c provider.Config) (provider.Provider, error) {
-		cfg, err := cloud.As[*Config](c)
-		if err != nil {
-			return nil, err
-		}
-		p, err := New(ctx, *cfg, opts)
-		if err != nil {
-			return nil, err
-		}
-		return p, nil
-	}
-	return provider.Factory{Name: name, NewConfig: func() provider.Config { return new(Config) }, Open: open}
+	return cloud.Factory(name, func(ctx context.Context, cfg Config) (*Provider, error) { return New(ctx, cfg, opts) }, nil)
 }

@@ -137,7 +137,7 @@ func TestConformance(t *testing.T) {
 		b := newBench(t, untilTold)
 		return providertest.Harness{
 			Provider: b.Provider,
-			Prepare:  func(req *provider.CreateRequest) { req.Boot.Artifact = b.artifact },
+			Adjust:   func(req *provider.CreateRequest) { req.Boot.Artifact = b.artifact },
 			PowerOff: b.tellToStop,
 		}
 	})

@@ -20,11 +20,11 @@ import (
 // Harness is a provider under test. Only Provider is required.
 type Harness struct {
 	Provider provider.Provider
-	// Prepare adjusts a request, once, before it is sent. The suite's own Boot
+	// Adjust changes a request, once, before it is sent. The suite's own Boot
 	// names a server and an archive that do not exist. A provider that really
 	// boots machines needs values with which they keep running. It must leave
 	// Owner and RunnerID alone.
-	Prepare func(*provider.CreateRequest)
+	Adjust func(*provider.CreateRequest)
 	// PowerOff stops a machine from inside, as a runner does when it exits.
 	// Without it, the check of stopped machines is skipped.
 	PowerOff func(provider.Machine)
@@ -66,8 +66,8 @@ func (s *suite) request(owner provider.Owner) provider.CreateRequest {
 			SHA256:  strings.Repeat("ab", 32),
 		}
 	}
-	if s.Prepare != nil {
-		s.Prepare(&req)
+	if s.Adjust != nil {
+		s.Adjust(&req)
 	}
 	s.tokens = append(s.tokens, req.Boot.Token)
 	return req

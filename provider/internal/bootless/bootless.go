@@ -39,7 +39,7 @@ func CheckSettings(p *cloud.Problems, name string, env bootstrap.Env, m provider
 
 func checkEnv(p *cloud.Problems, block string, env bootstrap.Env) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		var mistake *bootstrap.ConfigError
+		var mistake *provider.ConfigError
 		if errors.As(bootstrap.Config{Env: bootstrap.Env{name: env[name]}}.Validate(), &mistake) {
 			p.Addf(block+".env."+name, "%s", mistake.Message)
 		}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/superplanehq/fleet-manager/bootstrap"
@@ -32,6 +31,11 @@ func Call[T any](ctx context.Context, f func(context.Context) (T, error)) (T, er
 	return f(ctx)
 }
 
+// Invoke runs an SDK's method under CallTimeout.
+func Invoke[In, Out, Option any](ctx context.Context, method func(context.Context, In, ...Option) (Out, error), in In, options ...Option) (Out, error) {
+	return Call(ctx, func(ctx context.Context) (Out, error) { return method(ctx, in, options...) })
+}
+
 // Widen lets t make a few hundred parallel calls to one host.
 func Widen(t *http.Transport) {
 	t.MaxConnsPerHost = 0
@@ -49,45 +53,15 @@ func HTTPClient(callers *http.Client) *http.Client {
 	return &http.Client{Transport: t}
 }
 
-// Lazy holds values, such as credentials or a client for each region, that are
-// made on first use and then shared. Its zero value is ready.
-type Lazy[T any] struct {
-	mu     sync.Mutex
-	values map[string]T
-}
-
-// Get returns the value for key, from load if there is none yet. A failure is not
-// kept, so the next call loads again.
-func (l *Lazy[T]) Get(key string, load func() (T, error)) (T, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if v, ok := l.values[key]; ok {
-		return v, nil
+// UserData checks a request and renders its boot script, which it refuses above
+// limit bytes.
+func UserData(req provider.CreateRequest, o bootstrap.Options, limit int) ([]byte, error) {
+	if err := CheckRequest(req); err != nil {
+		return nil, err
 	}
-	v, err := load()
-	if err == nil {
-		if l.values == nil {
-			l.values = map[string]T{}
-		}
-		l.values[key] = v
-	}
-	return v, err
-}
-
-// As returns a Factory's own type of config, or an error for another's.
-func As[C provider.Config](c provider.Config) (C, error) {
-	own, ok := c.(C)
-	if !ok {
-		return own, fmt.Errorf("the config is a %T, want a %T from this factory's NewConfig", c, own)
-	}
-	return own, nil
-}
-
-// UserData renders the boot script, and refuses one above limit bytes.
-func UserData(p bootstrap.Params, o bootstrap.Options, limit int) ([]byte, error) {
-	script, err := bootstrap.Script(p, o)
+	script, err := bootstrap.Script(req.Boot, o)
 	if err != nil {
-		return nil, Error(provider.ErrMisconfigured, "render the boot script", err, p.Token)
+		return nil, Error(provider.ErrMisconfigured, "render the boot script", err, req.Boot.Token)
 	}
 	if len(script) > limit {
 		return nil, fmt.Errorf("%w: %s", provider.ErrMisconfigured, tooLarge(len(script), limit))

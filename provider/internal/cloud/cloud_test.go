@@ -10,6 +10,7 @@ import (
 
 	"github.com/superplanehq/fleet-manager/provider"
 	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+	"github.com/superplanehq/fleet-manager/provider/providertest"
 )
 
 func TestErrorKeepsTheClassAndDropsTheCause(t *testing.T) {
@@ -55,6 +56,33 @@ func TestLazyKeepsOnlySuccesses(t *testing.T) {
 	}{{"a", 2, 2}, {"a", 3, 2}, {"b", 4, 4}} {
 		if got, err := lazy.Get(c.key, func() (int, error) { return c.loads, nil }); got != c.want || err != nil {
 			t.Errorf("Get(%q) gave %d, %v; want %d", c.key, got, err, c.want)
+		}
+	}
+}
+
+type block struct{ name string }
+
+func (*block) Complete(provider.Fleet) error { return nil }
+func (*block) Describe() provider.Info       { return provider.Info{} }
+
+type otherBlock struct{ block }
+
+func TestFactoryTakesOnlyItsOwnConfig(t *testing.T) {
+	errOpen := errors.New("no credentials")
+	f := cloud.Factory("test",
+		func(context.Context, block) (*providertest.Memory, error) { return nil, errOpen },
+		func(_ string, blocks []*block) ([]byte, error) { return []byte(blocks[0].name), nil })
+	if p, err := f.Open(t.Context(), f.NewConfig()); p != nil || !errors.Is(err, errOpen) {
+		t.Errorf("a failed Open gave %#v, %v", p, err)
+	}
+	if got, err := f.Permissions("prod", []provider.Config{&block{"a"}}); string(got) != "a" {
+		t.Errorf("Permissions gave %q, %v", got, err)
+	}
+	for _, foreign := range []provider.Config{&otherBlock{}, (*block)(nil), nil} {
+		_, opened := f.Open(t.Context(), foreign)
+		_, permitted := f.Permissions("prod", []provider.Config{foreign})
+		if opened == nil || permitted == nil || errors.Is(opened, errOpen) {
+			t.Errorf("%#v gave %v and %v", foreign, opened, permitted)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -62,10 +63,10 @@ func (p *Problems) RequiredList(key string, values *[]string, example string) {
 
 // Architecture accepts amd64 and arm64 in any letter case.
 func (p *Problems) Architecture(key string, arch *release.Architecture) {
-	switch clean := release.Architecture(strings.ToLower(strings.TrimSpace(string(*arch)))); clean {
-	case release.AMD64, release.ARM64:
-		*arch = clean
-	case "":
+	switch parsed, err := release.ParseArchitecture(string(*arch)); {
+	case err == nil:
+		*arch = parsed
+	case strings.TrimSpace(string(*arch)) == "":
 		p.Addf(key, "is required; set it to amd64 or arm64")
 	default:
 		p.Addf(key, "is %q; set it to amd64 or arm64", *arch)
@@ -76,6 +77,13 @@ func (p *Problems) Architecture(key string, arch *release.Architecture) {
 func (p *Problems) DiskSize(key string, gb *int) {
 	if *gb = cmp.Or(*gb, 30); *gb < 1 {
 		p.Addf(key, "is %d; set it to at least 1, or leave it out for 30", *gb)
+	}
+}
+
+// FitsInt32 refuses a disk size that a cloud's 32-bit field would cut short.
+func (p *Problems) FitsInt32(key string, gb int) {
+	if gb > math.MaxInt32 {
+		p.Addf(key, "is %d, more than any disk holds; give the size in gigabytes", gb)
 	}
 }
 
@@ -137,8 +145,18 @@ func (p *Problems) Machine(m provider.MachineConfig) provider.MachineConfig {
 		p.Addf("dataDisk.sizeGb", "is required, for the empty disk that stands in for a missing snapshot; set it to at least the snapshot's size")
 	case !disk.LocalNVMe && disk.SizeGB < 1:
 		p.Addf("dataDisk.sizeGb", "must be at least 1, unless localNvme is true")
+	default:
+		p.FitsInt32("dataDisk.sizeGb", disk.SizeGB)
 	}
 	return m
+}
+
+// Snapshot returns what the data disk is a clone of, if anything.
+func Snapshot(m provider.MachineConfig) string {
+	if m.DataDisk == nil {
+		return ""
+	}
+	return m.DataDisk.Snapshot
 }
 
 // UserData checks the boot settings and the disk's mount path, and that the script
@@ -157,8 +175,8 @@ func (p *Problems) addBoot(err error) {
 		for _, each := range joined.Unwrap() {
 			p.addBoot(each)
 		}
-	} else if mistake, ok := errors.AsType[*bootstrap.ConfigError](err); ok {
-		p.Addf(mistake.Key, "%s", mistake.Message)
+	} else if mistake, ok := errors.AsType[*provider.ConfigError](err); ok {
+		p.errs = append(p.errs, mistake)
 	} else if len(p.errs) == 0 { // otherwise it follows from an earlier mistake, such as a missing region
 		p.Addf("boot", "%v", err)
 	}

@@ -62,17 +62,3 @@ func ClassOfStatus(status int) error {
 		return provider.ErrMisconfigured
 	}
 }
-
-// Checked returns the result of a preflight call: ok with what was found if err
-// is nil, failed if the cloud refused, and not checked if the role forbids the
-// call or no answer came.
-func Checked(name, found string, err error, forbidden bool) provider.Check {
-	switch {
-	case err == nil:
-		return provider.Check{Name: name, Verdict: provider.VerdictOK, Detail: found}
-	case !forbidden && provider.Refused(err):
-		return provider.Check{Name: name, Verdict: provider.VerdictFailed, Detail: err.Error()}
-	default:
-		return provider.Check{Name: name, Verdict: provider.VerdictNotChecked, Detail: err.Error()}
-	}
-}

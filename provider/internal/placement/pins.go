@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
 )
 
 const (
@@ -51,9 +52,10 @@ func (p *pin) record(o Offering, err error) {
 }
 
 type pins struct {
-	mu sync.Mutex
-	// busy holds, for each runner being launched, a channel that closes afterwards.
-	busy    map[string]chan struct{}
+	// launching holds the id of each runner being launched.
+	launching cloud.Holds
+
+	mu      sync.Mutex
 	settled map[string]settledPin
 	sweptAt time.Time
 }
@@ -64,33 +66,24 @@ type settledPin struct {
 }
 
 func newPins() *pins {
-	return &pins{busy: map[string]chan struct{}{}, settled: map[string]settledPin{}}
+	return &pins{settled: map[string]settledPin{}}
 }
 
 // hold waits until no other launch has the runner's pin, and lends it out.
 func (p *pins) hold(ctx context.Context, runnerID string) (held *pin, release func(), err error) {
-	p.mu.Lock()
-	for other := p.busy[runnerID]; other != nil; other = p.busy[runnerID] {
-		p.mu.Unlock()
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return nil, nil, ctx.Err()
-		}
-		p.mu.Lock()
+	done, err := p.launching.Take(ctx, runnerID)
+	if err != nil {
+		return nil, nil, err
 	}
+	p.mu.Lock()
 	defer p.mu.Unlock()
-
-	done := make(chan struct{})
-	p.busy[runnerID] = done
 	held = new(p.settled[runnerID].pin)
 	return held, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.sweep()
 		p.settled[runnerID] = settledPin{*held, time.Now()}
-		delete(p.busy, runnerID)
-		close(done)
+		done()
 	}, nil
 }
 

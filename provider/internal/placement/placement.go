@@ -119,11 +119,14 @@ func (p *Placer) Launch(ctx context.Context, req provider.CreateRequest, try Try
 	return provider.Machine{}, search.failure()
 }
 
-// RanOut reports that the cloud accepted a runner's machine and then found no
-// capacity for it. Only the first report for a recent launch counts.
-func (p *Placer) RanOut(runnerID, detail string) {
-	if offering, ok := p.pins.failLate(runnerID); ok {
-		p.stock.begin(false).refused(newRefusal(offering, fmt.Errorf("%w: %s", provider.ErrNoCapacity, detail)))
+// Saw learns from a listed machine that the cloud accepted and then found no
+// capacity for. Only the first sight of a recent launch counts.
+func (p *Placer) Saw(m provider.Machine) {
+	if !m.NoCapacity {
+		return
+	}
+	if offering, ok := p.pins.failLate(m.RunnerID); ok {
+		p.stock.begin(false).refused(newRefusal(offering, fmt.Errorf("%w: %s", provider.ErrNoCapacity, m.Detail)))
 	}
 }
 
