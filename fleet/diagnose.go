@@ -94,6 +94,10 @@ func (k *keeper) cause(now time.Time) (Cause, string) {
 	switch {
 	case wanting && s.throttle != nil && now.Sub(s.throttledAt) < throttledFor:
 		return CauseThrottled, s.throttle.Error()
+	case d.unserved > 0 && k.grant.Undecided && now.Sub(k.undecidedSince) < unansweredFor:
+		return CauseBooting, ""
+	case d.unserved > 0 && k.grant.Undecided:
+		return CauseUnreachable, fmt.Sprintf("Another fleet under the limit %q has not been counted yet.", k.grant.Limit)
 	case d.unserved > 0:
 		if limit := k.ledger.limit; limit > 0 && d.claim.Held >= limit || k.grant.Limit == "" {
 			return CauseAtMaxCapacity, fmt.Sprintf("The fleet has reached its maxCapacity of %d.", limit)

@@ -37,6 +37,8 @@ type keeper struct {
 	view    view
 	last    decision
 	grant   share.Grant
+	// undecidedSince is since when the grant has waited for another fleet's count.
+	undecidedSince time.Time
 
 	watches  [watchCount]watch
 	launches launchState

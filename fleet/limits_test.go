@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,25 @@ func TestFleetsTakeTurnsUnderALimitOfOne(t *testing.T) {
 		if a < 15 || max(a-b, b-a) > 1 {
 			t.Errorf("a ran %d tasks and b %d, want about 19 each", a, b)
 		}
+	})
+}
+
+func TestLimitWaitsForAFleetThatCannotBeCountedButNotForEver(t *testing.T) {
+	inWorld(t, rig.Options{Fleets: []string{"a", "b"}}, func(t *testing.T, w *rig.World) {
+		w.Plant(rig.ManagerID, "b", adminapitest.PlantOptions{Count: 3, Busy: true})
+		w.Server.QueueTasks("a", 9, adminapitest.TaskSpec{Duration: forever})
+		w.Server.SetHooks(before(adminapitest.OpGetCapacity, func(c adminapitest.Call) error {
+			if c.FleetID == "b" {
+				return errors.New("timeout")
+			}
+			return nil
+		}))
+		p := w.Run(t.Context(), fleet.Options{}, []fleet.Spec{{ID: "a", Provider: w.Cloud}, {ID: "b", Provider: w.Cloud}}, fleet.Limit{MaxRunners: 5})
+		rig.Pass(time.Minute)
+		want(t, "at first", live(w, "a"), 0)
+		wantCause(t, p, fleet.CauseUnreachable)
+		rig.Pass(2 * time.Minute)
+		want(t, "beside the runners that b is seen to have", live(w, "a"), 2)
 	})
 }
 

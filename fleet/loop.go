@@ -92,7 +92,7 @@ func (k *keeper) begin(r *run) {
 	k.run = r
 	v := &k.view
 	v.rowRead, v.counts, v.earlier, v.tasks, v.runnersTried = moment{}, countReading{}, countReading{}, taskReading{}, false
-	k.watches, k.grant = [watchCount]watch{}, share.Grant{}
+	k.watches, k.grant, k.undecidedSince = [watchCount]watch{}, share.Grant{}, time.Time{}
 	k.want(rowWatch, countsWatch, runnersWatch, machinesWatch)
 	k.ledger.accruedAt = r.began
 	k.ledger.caughtUp = k.ledger.caughtUp && r.once // another leader may have come and gone

@@ -65,21 +65,12 @@ func (k *keeper) decide(now time.Time) decision {
 	v := &k.view
 	t := k.terms(now)
 	d := decide(t, v, now)
-	if !v.counts.began.happened() {
-		// A fleet that cannot be counted holds up those that share a limit with it only
-		// for a while. Its machines then stand in for its runners.
-		if errors.Is(k.watches[countsWatch].err, adminapi.ErrFleetNotFound) || now.Sub(k.run.began) >= uncountedPatience {
-			k.member.Claim(share.Claim{Held: len(v.runners)})
+	if k.claim(d.claim, now); k.grant.Share < d.claim.Wanted || k.grant.Room < d.short {
+		t.room = k.grant.Room
+		if k.grant.Share < d.claim.Wanted {
+			t.ceiling = min(t.ceiling, k.grant.Share)
 		}
-	} else {
-		k.grant = k.member.Claim(d.claim)
-		if k.grant.Share < d.claim.Wanted || k.grant.Room < d.short {
-			t.room = k.grant.Room
-			if k.grant.Share < d.claim.Wanted {
-				t.ceiling = min(t.ceiling, k.grant.Share)
-			}
-			d = decide(t, v, now)
-		}
+		d = decide(t, v, now)
 	}
 	switch {
 	case d.capped == 0:
@@ -88,6 +79,23 @@ func (k *keeper) decide(now time.Time) decision {
 		v.cappedSince = now
 	}
 	return d
+}
+
+// claim asks for the fleet's part of its shared limits. A fleet that cannot be counted
+// holds the others up only for a while; what it has seen then stands in for its count.
+func (k *keeper) claim(c share.Claim, now time.Time) {
+	err := k.watches[countsWatch].err
+	if !k.view.counts.began.happened() && !errors.Is(err, adminapi.ErrFleetNotFound) {
+		k.member.Guess(len(k.view.runners))
+		return
+	}
+	k.grant = k.member.Claim(c)
+	switch {
+	case !k.grant.Undecided || err != nil || k.undecidedSince.IsZero():
+		k.undecidedSince = now // an outage of the whole server is no one fleet's fault
+	case now.Sub(k.undecidedSince) >= uncountedPatience:
+		k.member.LosePatience()
+	}
 }
 
 func (k *keeper) terms(now time.Time) terms {

@@ -108,6 +108,26 @@ func (m *Member) Forget() {
 	m.known = false
 }
 
+// Guess says how much a fleet that cannot be counted seems to hold. It is used only
+// once another fleet has lost patience.
+func (m *Member) Guess(held int) {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	m.claim = Claim{Held: held}
+}
+
+// LosePatience takes the guesses of the fleets that share a limit with m as claims.
+func (m *Member) LosePatience() {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	for _, l := range m.limits {
+		for _, other := range l.Members {
+			other.known = true
+		}
+	}
+	m.pool.divide(nil, true)
+}
+
 func (l *Limit) undecided() bool {
 	return slices.ContainsFunc(l.Members, func(m *Member) bool { return !m.known })
 }
