@@ -28,7 +28,7 @@ type Config struct {
 	Telemetry                  Telemetry       `json:"telemetry,omitzero" jsonschema:"Export of metrics, traces and logs."`
 	Cost                       Cost            `json:"cost,omitzero" jsonschema:"Cost reports."`
 	Limits                     []Limit         `json:"limits,omitempty" jsonschema:"Caps on runners across fleets."`
-	Plans                      []Plan          `json:"plans,omitempty" jsonschema:"Plans that the manager runs on a schedule."`
+	Plans                      []ScheduledPlan `json:"plans,omitempty" jsonschema:"Plans that the manager runs on a schedule."`
 
 	// Fleets are in the file's order, with "defaults" and overrides applied.
 	Fleets []Fleet `json:"-"`

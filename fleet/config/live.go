@@ -27,7 +27,8 @@ type LiveOptions struct {
 	PollInterval time.Duration
 }
 
-// FleetSetter is what a Live keeps in step. *fleet.Manager satisfies it.
+// FleetSetter is what a Live keeps in step. *fleet.Manager satisfies it. This
+// interface never grows.
 type FleetSetter interface {
 	SetFleets(fleets []fleet.Spec, limits ...fleet.Limit) error
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/superplanehq/fleet-manager/fleet/internal/document"
 )
 
-// Plan is a plan file and when the manager runs it: once at At, or by Cron.
-type Plan struct {
+// ScheduledPlan is a plan file and when the manager runs it: once at At, or by Cron.
+type ScheduledPlan struct {
 	File     string        `json:"file" jsonschema:"Path of the plan file. It is read when the plan is due."`
 	At       string        `json:"at,omitempty" jsonschema:"When to run it once, such as 2027-03-01 08:00."`
 	TTL      time.Duration `json:"ttl,omitempty" jsonschema:"How long after at the plan's targets get destroy."`
@@ -22,7 +22,7 @@ type Plan struct {
 // Next returns the first time after the given one at which the plan is due, or the
 // zero time if there is none. A time of day that the clocks skip is due when they
 // jump, and one that they repeat is due only the first time.
-func (p Plan) Next(after time.Time) time.Time {
+func (p ScheduledPlan) Next(after time.Time) time.Time {
 	location := p.TimeZone.Location()
 	if p.Cron == "" {
 		if at, ok := parseAt(p.At, location); ok && at.After(after) {
@@ -72,14 +72,14 @@ func (b *builder) completePlans(c *Config) {
 	if len(c.Plans) > 0 && c.StateDir == "" {
 		b.Errorf("plans", "needs stateDir, where jobs are kept: set it")
 	}
-	seen := map[Plan]bool{}
+	seen := map[ScheduledPlan]bool{}
 	for i := range c.Plans {
 		p, path := &c.Plans[i], document.Index("plans", i)
 		p.File, p.At, p.Cron = b.source.resolve(p.File), strings.TrimSpace(p.At), strings.Join(strings.Fields(p.Cron), " ")
 		b.require(path+".file", p.File, "give the path of a plan file")
 		b.positive(path+".ttl", p.TTL)
 		b.checkDueTime(path, *p, b.timeZone(path+".timeZone", &p.TimeZone))
-		due := Plan{File: p.File, At: p.At, Cron: p.Cron, TimeZone: p.TimeZone}
+		due := ScheduledPlan{File: p.File, At: p.At, Cron: p.Cron, TimeZone: p.TimeZone}
 		if seen[due] {
 			b.Errorf(path, "repeats an earlier entry: remove one of them")
 		}
@@ -87,7 +87,7 @@ func (b *builder) completePlans(c *Config) {
 	}
 }
 
-func (b *builder) checkDueTime(path string, p Plan, location *time.Location) {
+func (b *builder) checkDueTime(path string, p ScheduledPlan, location *time.Location) {
 	switch {
 	case (p.At == "") == (p.Cron == ""):
 		b.Errorf(path, "set either at, to run the plan once, or cron")

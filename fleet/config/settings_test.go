@@ -144,23 +144,23 @@ func TestSchema(t *testing.T) {
 
 func TestPlanIsDueOnceAcrossClockChanges(t *testing.T) {
 	for name, tc := range map[string]struct {
-		plan  config.Plan
+		plan  config.ScheduledPlan
 		after string
 		want  []string
 	}{
-		"a skipped time runs at the jump": {config.Plan{Cron: "30 2 * * *", TimeZone: "Europe/Berlin"}, "2027-03-27T00:00Z",
+		"a skipped time runs at the jump": {config.ScheduledPlan{Cron: "30 2 * * *", TimeZone: "Europe/Berlin"}, "2027-03-27T00:00Z",
 			[]string{"2027-03-27T01:30Z", "2027-03-28T01:00Z", "2027-03-29T00:30Z"}},
-		"several skipped times run once": {config.Plan{Cron: "*/20 * * * *", TimeZone: "Europe/Berlin"}, "2027-03-28T00:30Z",
+		"several skipped times run once": {config.ScheduledPlan{Cron: "*/20 * * * *", TimeZone: "Europe/Berlin"}, "2027-03-28T00:30Z",
 			[]string{"2027-03-28T00:40Z", "2027-03-28T01:00Z", "2027-03-28T01:20Z"}},
-		"a repeated time runs once": {config.Plan{Cron: "30 1 * * *", TimeZone: "America/New_York"}, "2027-11-07T00:00Z",
+		"a repeated time runs once": {config.ScheduledPlan{Cron: "30 1 * * *", TimeZone: "America/New_York"}, "2027-11-07T00:00Z",
 			[]string{"2027-11-07T05:30Z", "2027-11-08T06:30Z"}},
-		"a restart in the repeated hour": {config.Plan{Cron: "30 1 * * *", TimeZone: "America/New_York"}, "2027-11-07T06:10Z",
+		"a restart in the repeated hour": {config.ScheduledPlan{Cron: "30 1 * * *", TimeZone: "America/New_York"}, "2027-11-07T06:10Z",
 			[]string{"2027-11-08T06:30Z"}},
-		"a skipped midnight": {config.Plan{Cron: "@daily", TimeZone: "America/Santiago"}, "2027-09-04T12:00Z",
+		"a skipped midnight": {config.ScheduledPlan{Cron: "@daily", TimeZone: "America/Santiago"}, "2027-09-04T12:00Z",
 			[]string{"2027-09-05T04:00Z", "2027-09-06T03:00Z"}},
-		"once, in a gap": {config.Plan{At: "2027-03-28 02:30", TimeZone: "Europe/Berlin"}, "2027-01-01T00:00Z",
+		"once, in a gap": {config.ScheduledPlan{At: "2027-03-28 02:30", TimeZone: "Europe/Berlin"}, "2027-01-01T00:00Z",
 			[]string{"2027-03-28T01:00Z", "0001-01-01T00:00Z"}},
-		"once, with an offset": {config.Plan{At: "2027-03-28T02:30:00+05:00", TimeZone: "Europe/Berlin"}, "2027-01-01T00:00Z",
+		"once, with an offset": {config.ScheduledPlan{At: "2027-03-28T02:30:00+05:00", TimeZone: "Europe/Berlin"}, "2027-01-01T00:00Z",
 			[]string{"2027-03-27T21:30Z"}},
 	} {
 		t.Run(name, func(t *testing.T) {

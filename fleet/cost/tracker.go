@@ -24,7 +24,7 @@ const (
 // cannot read or write one of its files.
 const ReasonStateFile fleet.Reason = "state_file"
 
-// Source is what a Tracker needs of a *fleet.Manager.
+// Source is what a Tracker needs of a *fleet.Manager. This interface never grows.
 type Source interface {
 	Status() fleet.Status
 	Publish(fleet.Event)

@@ -32,7 +32,7 @@ const (
 )
 
 // Server is the part of the admin API that the actions need. *adminapi.Client
-// satisfies it.
+// satisfies it. This interface never grows.
 type Server interface {
 	fleet.Server
 	ListFleets(ctx context.Context) ([]adminapi.Fleet, error)

@@ -9,30 +9,30 @@ import (
 
 // advance starts every target whose turn has come, and ends the jobs that have nothing
 // left to do. A fleet belongs to the earliest job that has not finished with it, so
-// jobs change a fleet in the order in which they were queued. The caller holds r.mu.
-func (r *Runner) advance(ctx context.Context) {
+// jobs change a fleet in the order in which they were queued. The caller holds x.mu.
+func (x *Executor) advance(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
 	holders := map[string]string{}
-	for _, j := range r.jobs {
+	for _, j := range x.jobs {
 		if j.unsaved {
-			_ = r.save(j) // The first failure has been logged.
+			_ = x.save(j) // The first failure has been logged.
 		}
 		if j.Job.State.Done() {
 			continue
 		}
-		r.advanceJob(ctx, j, holders)
+		x.advanceJob(ctx, j, holders)
 		for _, t := range j.Job.Targets {
 			if !t.State.Done() && holders[t.FleetID] == "" {
 				holders[t.FleetID] = j.Job.ID
 			}
 		}
 	}
-	r.prune()
+	x.prune()
 }
 
-func (r *Runner) advanceJob(ctx context.Context, j *run, holders map[string]string) {
+func (x *Executor) advanceJob(ctx context.Context, j *run, holders map[string]string) {
 	batch, halted := j.currentBatch()
 	changed := false
 	for i := range j.Job.Targets {
@@ -41,7 +41,7 @@ func (r *Runner) advanceJob(ctx context.Context, j *run, holders map[string]stri
 		switch holder := holders[t.FleetID]; {
 		case t.State.Done() || j.workers[i] != nil:
 		case t.State == StateInProgress:
-			r.start(ctx, j, i)
+			x.start(ctx, j, i)
 		case j.Job.Cancelling:
 			t.end(StateCancelled, "")
 		case halted > 0 && t.Batch > halted:
@@ -51,15 +51,15 @@ func (r *Runner) advanceJob(ctx context.Context, j *run, holders map[string]stri
 			t.State, t.Message = StateWaiting, fmt.Sprintf("Job %s has this fleet first.", holder)
 		default:
 			t.State, t.Message, t.StartedAt = StateInProgress, "", time.Now().UTC()
-			r.start(ctx, j, i)
+			x.start(ctx, j, i)
 		}
 		changed = changed || t.State != was.State || t.Message != was.Message
 	}
 	if !slices.ContainsFunc(j.Job.Targets, func(t Target) bool { return !t.State.Done() }) {
 		state, message := j.verdict()
-		r.finish(j, state, message)
+		x.finish(j, state, message)
 	} else if changed {
-		_ = r.save(j) // No step acts before it has saved the job itself.
+		_ = x.save(j) // No step acts before it has saved the job itself.
 	}
 }
 
@@ -100,13 +100,13 @@ func (j *run) verdict() (State, string) {
 	}
 }
 
-// finish ends a job. The caller holds r.mu.
-func (r *Runner) finish(j *run, state State, message string) {
+// finish ends a job. The caller holds x.mu.
+func (x *Executor) finish(j *run, state State, message string) {
 	j.Job.State, j.Job.Message, j.Job.Cancelling, j.Job.FinishedAt = state, message, false, time.Now().UTC()
-	_ = r.save(j) // advance tries again.
-	r.log.Info("Job ended", "job_id", j.Job.ID, "plan", j.Job.Plan, "state", state)
+	_ = x.save(j) // advance tries again.
+	x.log.Info("Job ended", "job_id", j.Job.ID, "plan", j.Job.Plan, "state", state)
 	if state == StateFailed {
-		r.warn(fmt.Sprintf("Job %s of plan %s failed: %s", j.Job.ID, j.Job.Plan, message))
+		x.warn(fmt.Sprintf("Job %s of plan %s failed: %s", j.Job.ID, j.Job.Plan, message))
 	}
 }
 
@@ -122,23 +122,23 @@ func (t *Target) end(state State, message string) {
 	}
 }
 
-// start works on a target until it ends or the Runner stops. The caller holds r.mu.
-func (r *Runner) start(ctx context.Context, j *run, target int) {
+// start works on a target until it ends or the Executor stops. The caller holds x.mu.
+func (x *Executor) start(ctx context.Context, j *run, target int) {
 	work, cancel := context.WithCancelCause(ctx)
 	j.workers[target] = cancel
 	if j.Job.Cancelling {
 		cancel(errCancelled)
 	}
-	w := &worker{Runner: r, job: j, target: &j.Job.Targets[target], fleetID: j.Job.Targets[target].FleetID, alive: ctx}
-	r.workers.Go(func() {
+	w := &worker{Executor: x, job: j, target: &j.Job.Targets[target], fleetID: j.Job.Targets[target].FleetID, alive: ctx}
+	x.workers.Go(func() {
 		defer cancel(nil)
 		w.work(work)
-		r.mu.Lock()
-		defer r.mu.Unlock()
+		x.mu.Lock()
+		defer x.mu.Unlock()
 		delete(j.workers, target)
 		if ctx.Err() == nil {
 			w.conclude()
-			r.advance(ctx)
+			x.advance(ctx)
 		}
 	})
 }

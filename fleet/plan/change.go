@@ -23,7 +23,7 @@ func (w *worker) change(ctx context.Context, u undo) (string, error) {
 			return "", err
 		}
 	}
-	if w.op.Kind == SetRunnerVersion {
+	if w.op.Kind == KindSetRunnerVersion {
 		if err := w.updateRow(ctx, adminapi.FleetUpdate{RunnerVersion: &w.op.version}); err != nil {
 			return "", err
 		}
@@ -39,7 +39,7 @@ func (w *worker) change(ctx context.Context, u undo) (string, error) {
 		defer w.mu.Unlock()
 		w.step().Console = proof.Console
 		return "", err
-	case w.op.Kind == SetRunnerVersion && proof.RunnerVersion != w.op.version:
+	case w.op.Kind == KindSetRunnerVersion && proof.RunnerVersion != w.op.version:
 		return "", fmt.Errorf("someone changed the fleet's version to %s before the canary was launched", proof.RunnerVersion)
 	default:
 		return fmt.Sprintf("Canary %s of %s registered.", proof.RunnerID, proof.RunnerVersion), nil
@@ -55,7 +55,7 @@ func (w *worker) updateRow(ctx context.Context, update adminapi.FleetUpdate) err
 }
 
 // putBack undoes the step. It never gives up, since an unproven version must not stay,
-// and returns false only if the Runner stops first.
+// and returns false only if the Executor stops first.
 func (w *worker) putBack(u undo) bool {
 	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
 		err := errors.Join(w.restoreOverrides(), w.restoreVersion(u))
@@ -78,7 +78,7 @@ func (w *worker) restoreOverrides() error {
 
 // restoreVersion leaves alone a version that someone else has set since.
 func (w *worker) restoreVersion(u undo) error {
-	if w.op.Kind != SetRunnerVersion || u.Version == w.op.version {
+	if w.op.Kind != KindSetRunnerVersion || u.Version == w.op.version {
 		return nil
 	}
 	row, err := w.live.Client().GetFleet(w.alive, w.fleetID)

@@ -21,7 +21,7 @@ import (
 var (
 	// ErrNoStateDir means that the config has no stateDir, without which there are no jobs.
 	ErrNoStateDir = errors.New("the config has no stateDir, where jobs are kept: set it, and restart the manager")
-	// ErrNoManager means that no Runner holds the stateDir.
+	// ErrNoManager means that no Executor holds the stateDir.
 	ErrNoManager = errors.New("no manager is running")
 	// ErrUnknownJob means that the stateDir has no job with that id.
 	ErrUnknownJob = errors.New("no such job")
@@ -29,7 +29,7 @@ var (
 
 func unknownJob(id string) error { return fmt.Errorf("%w: %q", ErrUnknownJob, id) }
 
-// Client reaches the Runner of a config's stateDir, in this process or another. It
+// Client reaches the Executor of a config's stateDir, in this process or another. It
 // writes only to the inbox there. Reading jobs needs no running manager.
 type Client struct {
 	config *config.Config
@@ -44,7 +44,7 @@ func NewClient(c *config.Config) (*Client, error) {
 	return &Client{config: c, dir: stateDir(c.StateDir)}, nil
 }
 
-// Ping fails with ErrNoManager unless a Runner is at work.
+// Ping fails with ErrNoManager unless an Executor is at work.
 func (c *Client) Ping() error {
 	lock := flock.New(c.dir.lock(), flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()

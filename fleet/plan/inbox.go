@@ -15,7 +15,7 @@ import (
 	"github.com/superplanehq/fleet-manager/fleet/internal/statefile"
 )
 
-// A Client leaves NAME.request in the inbox. The Runner takes it by renaming it, so
+// A Client leaves NAME.request in the inbox. The Executor takes it by renaming it, so
 // that it is either withdrawn or carried out, never both, and leaves NAME.reply.
 const (
 	requestSuffix = ".request"
@@ -71,14 +71,14 @@ func replyFile(base string) statefile.File[reply] {
 	return statefile.File[reply]{Path: base + replySuffix, Kind: "reply", Version: 1, Mode: inboxMode}
 }
 
-func (r *Runner) serveInbox(ctx context.Context) {
-	entries, err := os.ReadDir(r.dir.inbox())
+func (x *Executor) serveInbox(ctx context.Context) {
+	entries, err := os.ReadDir(x.dir.inbox())
 	if err != nil {
-		_ = os.MkdirAll(r.dir.inbox(), 0o750) // If this fails too, commands say so.
+		_ = os.MkdirAll(x.dir.inbox(), 0o750) // If this fails too, commands say so.
 		return
 	}
 	for _, entry := range entries {
-		path := filepath.Join(r.dir.inbox(), entry.Name())
+		path := filepath.Join(x.dir.inbox(), entry.Name())
 		base, isRequest := strings.CutSuffix(path, requestSuffix)
 		if !isRequest {
 			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > litterAge {
@@ -92,33 +92,33 @@ func (r *Runner) serveInbox(ctx context.Context) {
 		var answer reply
 		req, err := requestFile(base + takenSuffix).Read()
 		if err == nil {
-			answer, err = r.answer(ctx, req)
+			answer, err = x.answer(ctx, req)
 		}
 		if err != nil {
 			answer = reply{Error: err.Error()}
 		}
 		if err := errors.Join(replyFile(base).Write(answer), os.Remove(base+takenSuffix)); err != nil {
-			r.log.Error(err, "Could not answer a command")
+			x.log.Error(err, "Could not answer a command")
 		}
 	}
 }
 
-func (r *Runner) answer(ctx context.Context, req request) (answer reply, err error) {
-	switch id := r.live.Config().ID; {
+func (x *Executor) answer(ctx context.Context, req request) (answer reply, err error) {
+	switch id := x.live.Config().ID; {
 	case req.ManagerID != id:
 		err = fmt.Errorf("the manager of this stateDir is %q, not %q: use its config", id, req.ManagerID)
 	case time.Now().After(req.Expires):
 		err = errors.New("the request had expired when the manager read it: try again")
 	case req.Action == actionSubmit:
-		answer.Job, err = r.submit(req)
+		answer.Job, err = x.submit(req)
 	case req.Action == actionCancel:
-		answer.Job, err = r.cancel(req.JobID)
+		answer.Job, err = x.cancel(req.JobID)
 	case req.Action == actionResume:
-		answer.Job, err = r.resume(req.JobID)
+		answer.Job, err = x.resume(req.JobID)
 	case req.Action == actionClear:
-		answer.Cleared, err = r.live.ClearOverrides(ctx, req.FleetID, req.Keys...)
+		answer.Cleared, err = x.live.ClearOverrides(ctx, req.FleetID, req.Keys...)
 		if len(answer.Cleared) > 0 {
-			r.log.Info("Overrides cleared", "fleet_id", req.FleetID, "count", len(answer.Cleared))
+			x.log.Info("Overrides cleared", "fleet_id", req.FleetID, "count", len(answer.Cleared))
 		}
 	default:
 		err = fmt.Errorf("the running manager does not know the request %q: upgrade it", req.Action)
@@ -126,17 +126,17 @@ func (r *Runner) answer(ctx context.Context, req request) (answer reply, err err
 	return answer, err
 }
 
-func (r *Runner) submit(req request) (Job, error) {
+func (x *Executor) submit(req request) (Job, error) {
 	p, err := Parse(req.Source, []byte(req.Text))
 	if err != nil {
 		return Job{}, err
 	}
-	outline, err := p.outline(r.live.Config())
+	outline, err := p.outline(x.live.Config())
 	if err != nil {
 		return Job{}, err
 	}
 	if ids := outline.fleetIDs(); !slices.Equal(ids, req.Fleets) {
 		return Job{}, fmt.Errorf("in the running manager's config the plan selects other fleets (%s): wait for it to reload, or use its config", someOf(ids))
 	}
-	return r.enqueue(jobID(time.Now(), rand.Text()), TriggerCommand, p, outline)
+	return x.enqueue(jobID(time.Now(), rand.Text()), TriggerCommand, p, outline)
 }

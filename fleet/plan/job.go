@@ -37,10 +37,10 @@ type Kind string
 
 // The kinds of operation.
 const (
-	SetRunnerVersion Kind = "setRunnerVersion"
-	SetVariables     Kind = "setVariables"
-	Destroy          Kind = "destroy"
-	Deploy           Kind = "deploy"
+	KindSetRunnerVersion Kind = "setRunnerVersion"
+	KindSetVariables     Kind = "setVariables"
+	KindDestroy          Kind = "destroy"
+	KindDeploy           Kind = "deploy"
 )
 
 // Trigger is what started a job.

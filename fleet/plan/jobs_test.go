@@ -106,7 +106,7 @@ func TestWithoutAStateDirNothingIsWritten(t *testing.T) {
 func TestSecondManagerTakesOverWhenTheFirstStops(t *testing.T) {
 	inWorld(t, threeFleets, func(w *world) {
 		w.start()
-		next, err := plan.NewRunner(plan.Options{Live: w.live, Manager: w.manager})
+		next, err := plan.NewExecutor(plan.Options{Live: w.live, Manager: w.manager})
 		must(w.t, err)
 		ctx, stop := context.WithCancel(w.t.Context())
 		var running sync.WaitGroup
@@ -141,7 +141,7 @@ func TestRequestsThatTheManagerMustNotRun(t *testing.T) {
 			`{"kind": "request", "version": 1, "data": {"action": "submit", "managerId": "m", "expires": "1999-01-01T00:00:00Z", "fleets": ["a"], "text": %q}}`,
 			onA(upgrade)))
 		time.Sleep(time.Second)
-		equal(w.t, len(w.runner.Jobs()), 0)
+		equal(w.t, len(w.executor.Jobs()), 0)
 		answer, err := os.ReadFile(filepath.Join(w.dir, "state/inbox/old.reply"))
 		must(w.t, err)
 		contains(w.t, string(answer), "expired")

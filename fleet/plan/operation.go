@@ -47,21 +47,21 @@ func parseOperation(d *document.Decoder, node *document.Node, path string) opera
 	op := operation{path: path, timeout: cmp.Or(f.Timeout, defaultTimeout), lines: map[string]int{}}
 	var kinds []Kind
 	if f.SetRunnerVersion != nil {
-		kinds = append(kinds, SetRunnerVersion)
+		kinds = append(kinds, KindSetRunnerVersion)
 		op.parseVersion(d, f.SetRunnerVersion, path+".setRunnerVersion")
 	}
 	if f.SetVariables != nil {
-		kinds = append(kinds, SetVariables)
+		kinds = append(kinds, KindSetVariables)
 		if f.SetVariables.Kind != document.Map || len(f.SetVariables.Entries) == 0 {
 			d.Errorf(path+".setVariables", "must be keys and their new values, such as {warmCapacity: 3}")
 		}
 		op.parseVariables(d, f.SetVariables, "")
 	}
 	if isOn(d, f.Destroy, path+".destroy") {
-		kinds, op.timeout = append(kinds, Destroy), cmp.Or(f.Timeout, defaultDrainTimeout)
+		kinds, op.timeout = append(kinds, KindDestroy), cmp.Or(f.Timeout, defaultDrainTimeout)
 	}
 	if isOn(d, f.Deploy, path+".deploy") {
-		kinds = append(kinds, Deploy)
+		kinds = append(kinds, KindDeploy)
 	}
 	switch {
 	case len(kinds) > 1:

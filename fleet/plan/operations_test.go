@@ -36,7 +36,7 @@ func TestUpgradeGoesBatchByBatch(t *testing.T) {
 		equal(w.t, changes(job.Targets[0].Steps[0])+"; "+changes(job.Targets[0].Steps[1]), `runnerVersion "v1.0.0">"v1.4.0"; warmCapacity 1>3`)
 		time.Sleep(2 * bootTime)
 		equal(w.t, w.server.Counts("c").IdleRunners, 3)
-		equal(w.t, states(w.runner.Jobs()[0]), states(job))
+		equal(w.t, states(w.executor.Jobs()[0]), states(job))
 	})
 }
 
@@ -185,7 +185,7 @@ func TestJobsHoldNoSecret(t *testing.T) {
 		job := w.run(onA("{setVariables: {boot.env.KEY: marker, boot.preInstall: login marker}}"))
 		contains(w.t, changes(job.Targets[0].Steps[0]), `boot.preInstall "">"[redacted]"`)
 		equal(w.t, w.live.Config().Fleets[0].Boot.Env["KEY"], "marker")
-		text, err := json.Marshal([]any{job, w.runner.Jobs(), w.config()})
+		text, err := json.Marshal([]any{job, w.executor.Jobs(), w.config()})
 		must(w.t, err)
 		if strings.Contains(string(text), "marker") {
 			w.t.Errorf("a secret shows in %s", text)

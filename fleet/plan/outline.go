@@ -17,7 +17,7 @@ import (
 func CheckScheduled(c *config.Config) error {
 	var errs []error
 	for i, entry := range c.Plans {
-		if slices.ContainsFunc(c.Plans[:i], func(earlier config.Plan) bool { return earlier.File == entry.File }) {
+		if slices.ContainsFunc(c.Plans[:i], func(earlier config.ScheduledPlan) bool { return earlier.File == entry.File }) {
 			continue
 		}
 		p, err := Load(entry.File)
@@ -126,9 +126,9 @@ func (p *Plan) selectFleets(c *config.Config, m *misfits) []string {
 func (op operation) try(c *config.Config, fleetID string, m *misfits) (*config.Config, []config.Change) {
 	f, _ := c.Fleet(fleetID)
 	path := op.path + "." + string(op.Kind)
-	if prebuilt := f.ProviderConfig.Describe().Prebuilt; op.Kind == SetRunnerVersion && prebuilt && op.image == "" {
+	if prebuilt := f.ProviderConfig.Describe().Prebuilt; op.Kind == KindSetRunnerVersion && prebuilt && op.image == "" {
 		m.add(fleetID, 0, path, "on %s the version is part of the image: write {version: %s, image: IMAGE}", f.Provider, op.version)
-	} else if _, err := release.ParseID(op.version); op.Kind == SetRunnerVersion && !prebuilt && err != nil {
+	} else if _, err := release.ParseID(op.version); op.Kind == KindSetRunnerVersion && !prebuilt && err != nil {
 		m.add(fleetID, 0, path, "%v", err)
 	}
 	variables := op.variablesFor(f)

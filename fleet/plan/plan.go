@@ -1,9 +1,9 @@
 // Package plan changes many fleets in safe batches, now or on a schedule.
 //
-// A [Plan] is a reviewed file: which fleets, and which operations. A [Runner] works
+// A [Plan] is a reviewed file: which fleets, and which operations. An [Executor] works
 // beside the manager and carries each run out as a [Job], whose every step is kept in
 // the config's stateDir, so that it goes on after a restart. A [Client] reaches the
-// Runner of another process through that directory.
+// Executor of another process through that directory.
 package plan
 
 import (
@@ -84,9 +84,6 @@ func Parse(name string, data []byte) (*Plan, error) {
 	p.text = string(document.ToUTF8(data))
 	return p, nil
 }
-
-// Name returns the plan's name.
-func (p *Plan) Name() string { return p.name }
 
 func (p *Plan) complete(d *document.Decoder, f planFile) {
 	p.name = cmp.Or(strings.TrimSpace(f.Name), nameOfFile(p.source))

@@ -95,23 +95,23 @@ func (op operation) prepare(ctx context.Context, c *config.Config, releases flee
 		}
 	}
 	switch op.Kind {
-	case SetRunnerVersion:
+	case KindSetRunnerVersion:
 		e.row.RunnerVersion = op.version
 		e.changes = slices.Insert(e.changes, 0, config.Change{Key: "runnerVersion", Before: jsonText(row.RunnerVersion), After: jsonText(op.version)})
-	case Destroy, Deploy:
-		e.row.Enabled = op.Kind == Deploy
+	case KindDestroy, KindDeploy:
+		e.row.Enabled = op.Kind == KindDeploy
 		e.changes = []config.Change{{Key: "enabled", Before: strconv.AppendBool(nil, row.Enabled), After: strconv.AppendBool(nil, e.row.Enabled)}}
 	}
 
 	after, _ := e.config.Fleet(row.ID)
 	info := after.ProviderConfig.Describe()
-	e.prove = op.Kind == SetRunnerVersion || info.Image != before.ProviderConfig.Describe().Image
+	e.prove = op.Kind == KindSetRunnerVersion || info.Image != before.ProviderConfig.Describe().Image
 	switch {
-	case after.Paused && (e.prove || op.Kind == Deploy):
+	case after.Paused && (e.prove || op.Kind == KindDeploy):
 		return e, errors.New("the fleet is paused, so it can launch nothing: unpause it first")
 	case e.prove && !row.Enabled:
 		return e, errors.New("the fleet is disabled, so it can launch no canary: put a deploy operation first")
-	case op.Kind == SetRunnerVersion && !info.Prebuilt:
+	case op.Kind == KindSetRunnerVersion && !info.Prebuilt:
 		_, err := releases.Resolve(ctx, op.version, info.Architecture)
 		return e, err
 	default:

@@ -11,64 +11,64 @@ import (
 var errCancelled = errors.New("the job was cancelled")
 
 // enqueue stores a new job behind all others.
-func (r *Runner) enqueue(id string, trigger Trigger, p *Plan, outline Outline) (Job, error) {
+func (x *Executor) enqueue(id string, trigger Trigger, p *Plan, outline Outline) (Job, error) {
 	j := &run{record: record{
 		Job:  Job{ID: id, Outline: outline, Trigger: trigger, State: StateInProgress, CreatedAt: time.Now().UTC()},
 		Text: p.text, ConfigVersions: map[string]string{},
 	}}
 	for _, t := range outline.Targets {
-		if f, _ := r.live.Config().Fleet(t.FleetID); f.RunnerVersion != "" {
+		if f, _ := x.live.Config().Fleet(t.FleetID); f.RunnerVersion != "" {
 			j.ConfigVersions[t.FleetID] = f.RunnerVersion
 		}
 	}
 	if err := j.open(); err != nil {
 		return Job{}, err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.putLast(j); err != nil {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if err := x.putLast(j); err != nil {
 		return Job{}, err
 	}
-	r.log.Info("Job started", "job_id", id, "plan", outline.Plan, "trigger", trigger, "targets", len(outline.Targets), "warnings", outline.Warnings)
+	x.log.Info("Job started", "job_id", id, "plan", outline.Plan, "trigger", trigger, "targets", len(outline.Targets), "warnings", outline.Warnings)
 	return j.Job.clone(), nil
 }
 
 // putLast saves j as the newest job, in place of any with its id. If that fails,
-// nothing changes. The caller holds r.mu.
-func (r *Runner) putLast(j *run) error {
-	if len(r.jobs) > 0 {
-		j.Order = r.jobs[len(r.jobs)-1].Order + 1
+// nothing changes. The caller holds x.mu.
+func (x *Executor) putLast(j *run) error {
+	if len(x.jobs) > 0 {
+		j.Order = x.jobs[len(x.jobs)-1].Order + 1
 	}
-	if err := r.save(j); err != nil {
+	if err := x.save(j); err != nil {
 		return err
 	}
-	r.jobs = append(slices.DeleteFunc(r.jobs, func(old *run) bool { return old.Job.ID == j.Job.ID }), j)
+	x.jobs = append(slices.DeleteFunc(x.jobs, func(old *run) bool { return old.Job.ID == j.Job.ID }), j)
 	return nil
 }
 
-// find returns a job. The caller holds r.mu.
-func (r *Runner) find(id string) (*run, error) {
-	i := slices.IndexFunc(r.jobs, func(j *run) bool { return j.Job.ID == id })
+// find returns a job. The caller holds x.mu.
+func (x *Executor) find(id string) (*run, error) {
+	i := slices.IndexFunc(x.jobs, func(j *run) bool { return j.Job.ID == id })
 	if i < 0 {
 		return nil, unknownJob(id)
 	}
-	return r.jobs[i], nil
+	return x.jobs[i], nil
 }
 
-func (r *Runner) job(id string) (Job, bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	j, err := r.find(id)
+func (x *Executor) job(id string) (Job, bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	j, err := x.find(id)
 	if err != nil {
 		return Job{}, false
 	}
 	return j.Job.clone(), true
 }
 
-func (r *Runner) cancel(id string) (Job, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	j, err := r.find(id)
+func (x *Executor) cancel(id string) (Job, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	j, err := x.find(id)
 	if err != nil {
 		return Job{}, err
 	}
@@ -76,7 +76,7 @@ func (r *Runner) cancel(id string) (Job, error) {
 		return Job{}, fmt.Errorf("job %s has ended already, as %s", id, j.Job.State)
 	}
 	j.Job.Cancelling = true
-	_ = r.save(j) // A full disk must not keep a job from stopping.
+	_ = x.save(j) // A full disk must not keep a job from stopping.
 	for _, cancel := range j.workers {
 		cancel(errCancelled)
 	}
@@ -84,10 +84,10 @@ func (r *Runner) cancel(id string) (Job, error) {
 }
 
 // resume queues again the steps of a job that have not succeeded.
-func (r *Runner) resume(id string) (Job, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	old, err := r.find(id)
+func (x *Executor) resume(id string) (Job, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	old, err := x.find(id)
 	switch {
 	case err != nil:
 		return Job{}, err
@@ -115,22 +115,22 @@ func (r *Runner) resume(id string) (Job, error) {
 			}
 		}
 	}
-	if err := r.putLast(j); err != nil {
+	if err := x.putLast(j); err != nil {
 		return Job{}, err
 	}
-	r.log.Info("Job resumed", "job_id", id, "plan", j.Job.Plan)
+	x.log.Info("Job resumed", "job_id", id, "plan", j.Job.Plan)
 	return j.Job.clone(), nil
 }
 
-// prune drops the oldest finished jobs. The caller holds r.mu.
-func (r *Runner) prune() {
+// prune drops the oldest finished jobs. The caller holds x.mu.
+func (x *Executor) prune() {
 	finished := 0
-	for i, j := range slices.Backward(r.jobs) {
+	for i, j := range slices.Backward(x.jobs) {
 		if !j.Job.State.Done() {
 			continue
 		}
-		if finished++; finished > keptJobs && r.dir.job(j.Job.ID).Remove() == nil {
-			r.jobs = slices.Delete(r.jobs, i, i+1)
+		if finished++; finished > keptJobs && x.dir.job(j.Job.ID).Remove() == nil {
+			x.jobs = slices.Delete(x.jobs, i, i+1)
 		}
 	}
 }

@@ -45,9 +45,9 @@ func (k scheduleKey) jobID(at time.Time, trigger Trigger) string {
 // scheduler starts the config's plans. A run's job has an id that follows from its
 // time, and is saved before the schedule is, so a restart neither loses nor doubles it.
 type scheduler struct {
-	*Runner
+	*Executor
 	// plans are those of the config when it was last checked.
-	plans     []config.Plan
+	plans     []config.ScheduledPlan
 	schedules []*schedule
 	// unusable is set if the file cannot be read, and so must not be written.
 	unusable bool
@@ -56,13 +56,13 @@ type scheduler struct {
 	pausedUntil time.Time
 }
 
-func (r *Runner) newScheduler() *scheduler {
-	list, err := r.dir.schedules().Load()
-	s := &scheduler{Runner: r, unusable: err != nil && !errors.Is(err, statefile.ErrDamaged)}
+func (x *Executor) newScheduler() *scheduler {
+	list, err := x.dir.schedules().Load()
+	s := &scheduler{Executor: x, unusable: err != nil && !errors.Is(err, statefile.ErrDamaged)}
 	if s.unusable {
-		r.warn("No plan will run on schedule: " + err.Error())
+		x.warn("No plan will run on schedule: " + err.Error())
 	} else if err != nil {
-		r.warn("Runs that were due while the manager was down are lost: " + err.Error())
+		x.warn("Runs that were due while the manager was down are lost: " + err.Error())
 	}
 	for i := range list.Schedules {
 		s.schedules = append(s.schedules, &list.Schedules[i])
@@ -134,7 +134,7 @@ func (s *scheduler) follow(c *config.Config, now time.Time) {
 
 // latestDue returns the last time in (after, now] at which entry is due, or zero. It
 // looks back in growing strides, since a long downtime may hold very many.
-func latestDue(entry config.Plan, after, now time.Time) time.Time {
+func latestDue(entry config.ScheduledPlan, after, now time.Time) time.Time {
 	isDue := func(t time.Time) bool { return !t.IsZero() && !t.After(now) }
 	latest := entry.Next(after)
 	if !isDue(latest) {

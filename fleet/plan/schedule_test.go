@@ -97,7 +97,7 @@ func TestScheduledPlanThatCannotRunLeavesAFailedJob(t *testing.T) {
 		w.write("p.yaml", quickPlan)
 		time.Sleep(time.Minute)
 		equal(w.t, w.history(), []string{"p schedule 01-01 00:01 failed", "p schedule 01-01 00:02 success"})
-		failed := w.runner.Jobs()[1]
+		failed := w.executor.Jobs()[1]
 		contains(w.t, failed.Message, `no fleet "b"`)
 		_, err := w.client().Resume(w.t.Context(), failed.ID)
 		contains(w.t, err, "run the plan file again")

@@ -37,7 +37,7 @@ func (j Job) versionSetIn(fleetID string) (version string) {
 		return ""
 	}
 	for i, s := range j.Targets[at].Steps {
-		if s.State == StateSuccess && j.Operations[i].Kind == SetRunnerVersion && len(s.Changes) > 0 {
+		if s.State == StateSuccess && j.Operations[i].Kind == KindSetRunnerVersion && len(s.Changes) > 0 {
 			_ = json.Unmarshal(s.Changes[0].After, &version) // It was written as text.
 		}
 	}

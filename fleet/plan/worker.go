@@ -16,17 +16,17 @@ import (
 )
 
 // worker runs the steps of one target. Only it changes the target, and does so with
-// the Runner's mutex held.
+// the Executor's mutex held.
 //
 // Any write may be the process's last. So a step saves what it needs to undo itself
 // before it acts, each of its actions may be repeated, and it saves its verdict
 // before it undoes anything.
 type worker struct {
-	*Runner
+	*Executor
 	job     *run
 	target  *Target
 	fleetID string
-	// alive outlasts a cancelled job, and ends when the Runner stops.
+	// alive outlasts a cancelled job, and ends when the Executor stops.
 	alive context.Context
 
 	index int
@@ -46,7 +46,7 @@ func (w *worker) work(ctx context.Context) {
 
 func (w *worker) step() *Step { return &w.target.Steps[w.index] }
 
-// runStep leaves the step unfinished only if the Runner stops.
+// runStep leaves the step unfinished only if the Executor stops.
 func (w *worker) runStep(ctx context.Context) {
 	ctx, cancel := context.WithTimeoutCause(ctx, w.op.timeout, fmt.Errorf("it did not finish within its timeout of %s", w.op.timeout))
 	defer cancel()
@@ -73,7 +73,7 @@ func (w *worker) runStep(ctx context.Context) {
 		}
 		u.Verdict, u.Reason = w.verdictOn(ctx, err)
 	}
-	if begun && (w.op.Kind == SetRunnerVersion || w.op.Kind == SetVariables) {
+	if begun && (w.op.Kind == KindSetRunnerVersion || w.op.Kind == KindSetVariables) {
 		_ = w.update(func() { w.job.Undo[w.fleetID] = u }) // Unsaved, the step would run again.
 		if !w.putBack(u) {
 			return
@@ -113,9 +113,9 @@ func (w *worker) begin(ctx context.Context) (undo, error) {
 
 func (w *worker) act(ctx context.Context, u undo) (summary string, err error) {
 	switch w.op.Kind {
-	case Destroy:
+	case KindDestroy:
 		return w.destroy(ctx)
-	case Deploy:
+	case KindDeploy:
 		return w.deploy(ctx)
 	default:
 		return w.change(ctx, u)

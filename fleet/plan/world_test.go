@@ -71,11 +71,11 @@ type world struct {
 	// onSetFleets is called whenever a manager's fleets are set.
 	onSetFleets func()
 
-	manager *fleet.Manager
-	live    *config.Live
-	runner  *plan.Runner
-	kill    context.CancelFunc
-	running sync.WaitGroup
+	manager  *fleet.Manager
+	live     *config.Live
+	executor *plan.Executor
+	kill     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // inWorld runs a story in virtual time, which starts on Saturday 2000-01-01 00:00 UTC.
@@ -172,9 +172,9 @@ func (w *world) start() {
 	w.manager, err = fleet.NewManager(w.live.FleetOptions())
 	must(w.t, err)
 	must(w.t, w.live.Attach(ctx, w))
-	w.runner, err = plan.NewRunner(plan.Options{Live: w.live, Manager: w.manager, Logger: w.log})
+	w.executor, err = plan.NewExecutor(plan.Options{Live: w.live, Manager: w.manager, Logger: w.log})
 	must(w.t, err)
-	for _, run := range []func(context.Context) error{w.live.Run, w.manager.Run, w.runner.Run} {
+	for _, run := range []func(context.Context) error{w.live.Run, w.manager.Run, w.executor.Run} {
 		w.running.Go(func() {
 			if err := run(ctx); err != nil {
 				w.t.Error(err)

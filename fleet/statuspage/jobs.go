@@ -1,7 +1,6 @@
 package statuspage
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,18 +10,6 @@ import (
 )
 
 const maxListedJobs = 100
-
-// Override is a value that a plan has put in place of the config file's. A
-// config.Override converts to it.
-type Override struct {
-	FleetID string `json:"fleetId"`
-	// Key is the path from the fleet, such as "aws.ami".
-	Key   string          `json:"key"`
-	Value json.RawMessage `json:"value"`
-	// Origin says what set it.
-	Origin string    `json:"origin"`
-	SetAt  time.Time `json:"setAt"`
-}
 
 type jobsReply struct {
 	Jobs []jobSummary `json:"jobs"`

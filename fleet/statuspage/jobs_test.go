@@ -15,7 +15,7 @@ import (
 
 func upgrade(id string, state plan.State, targets ...plan.State) plan.Job {
 	job := plan.Job{ID: id, State: state, Trigger: plan.TriggerCommand, CreatedAt: time.Now().Add(-5 * time.Minute), Outline: plan.Outline{
-		Plan: "upgrade-runners", Operations: []plan.Operation{{Name: "new-version", Kind: plan.SetRunnerVersion, Description: markup}},
+		Plan: "upgrade-runners", Operations: []plan.Operation{{Name: "new-version", Kind: plan.KindSetRunnerVersion, Description: markup}},
 	}}
 	for i, state := range targets {
 		step := plan.Step{Operation: "new-version", State: state, Changes: []config.Change{
@@ -42,10 +42,8 @@ func showsJobs(b tab) {
 			}
 			return []plan.Job{latest, upgrade("job-1", plan.StateCancelled, plan.StateSuccess, plan.StateCancelled)}
 		},
-		Overrides: func() []statuspage.Override {
-			return []statuspage.Override{statuspage.Override(config.Override{
-				FleetID: "fleet-001", Key: "warmCapacity", Value: json.RawMessage("3"), Origin: "job-1", SetAt: time.Now(),
-			})}
+		Overrides: func() []config.Override {
+			return []config.Override{{FleetID: "fleet-001", Key: "warmCapacity", Value: json.RawMessage("3"), Origin: "job-1", SetAt: time.Now()}}
 		},
 	})
 	b.do(chromedp.Navigate("http://" + address + "/#jobs"))

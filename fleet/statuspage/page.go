@@ -24,6 +24,7 @@ import (
 
 	"github.com/superplanehq/fleet-manager/bootstrap"
 	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/fleet/cost"
 	"github.com/superplanehq/fleet-manager/fleet/plan"
 )
@@ -34,7 +35,7 @@ var assets embed.FS
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
-// Source is what a Page needs of a *fleet.Manager.
+// Source is what a Page needs of a *fleet.Manager. This interface never grows.
 type Source interface {
 	Status() fleet.Status
 	Runners(fleetID string) []fleet.RunnerStatus
@@ -52,10 +53,10 @@ type Options struct {
 	Metrics http.Handler
 	// Cost serves /cost, such as (*cost.Tracker).Report.
 	Cost func(cost.Query) cost.Report
-	// Jobs serves /jobs, newest first, such as (*plan.Runner).Jobs.
+	// Jobs serves /jobs, newest first, such as (*plan.Executor).Jobs.
 	Jobs func() []plan.Job
-	// Overrides returns those in force, with secrets redacted.
-	Overrides func() []Override
+	// Overrides returns those in force, as (*config.Config).Overrides does.
+	Overrides func() []config.Override
 	// Notices returns what an operator should know now, such as a rejected reload.
 	Notices func() []string
 	// Version is the program's version.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/superplanehq/fleet-manager/fleet"
+	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/fleet/cost"
 )
 
@@ -20,8 +21,8 @@ type Status struct {
 	Time    time.Time `json:"time"`
 	Version string    `json:"version,omitempty"`
 	// Notices and Overrides are those that the Options supply.
-	Notices   []string   `json:"notices,omitempty"`
-	Overrides []Override `json:"overrides,omitempty"`
+	Notices   []string          `json:"notices,omitempty"`
+	Overrides []config.Override `json:"overrides,omitempty"`
 	// Routes names the optional routes that are served: "metrics", "cost", "jobs".
 	Routes []string `json:"routes"`
 }

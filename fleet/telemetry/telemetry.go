@@ -30,7 +30,7 @@ const (
 	failingFlushTimeout = 100 * time.Millisecond
 )
 
-// Source is what Telemetry needs of a *fleet.Manager.
+// Source is what Telemetry needs of a *fleet.Manager. This interface never grows.
 type Source interface {
 	Status() fleet.Status
 	Subscribe(ctx context.Context, buffer int) <-chan fleet.Event

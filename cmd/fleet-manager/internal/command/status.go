@@ -64,10 +64,7 @@ With a FLEET, its recent events are shown too.`,
 // readStatus reports on the fleet in only, or on all if there is none.
 func (a *app) readStatus(ctx context.Context, cfg *config.Config, only []string) (statusReport, error) {
 	manager, page, noManager := runningManager(ctx, cfg)
-	r := statusReport{Source: "manager", Status: page.Status, Time: page.Time, Version: page.Version, Notices: page.Notices}
-	for _, o := range page.Overrides {
-		r.Overrides = append(r.Overrides, config.Override(o))
-	}
+	r := statusReport{Source: "manager", Status: page.Status, Time: page.Time, Version: page.Version, Notices: page.Notices, Overrides: page.Overrides}
 	if noManager != nil {
 		operator, err := a.operator(ctx, cfg)
 		if err != nil {

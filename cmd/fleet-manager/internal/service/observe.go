@@ -45,7 +45,7 @@ func (s *service) serveStatus(cfg *config.Config, o statuspage.Options) (err err
 		return err
 	}
 	o.Notices = func() []string { return s.live.Status().Notices() }
-	o.Overrides = s.overrides
+	o.Overrides = func() []config.Override { return s.live.Config().Overrides() }
 	if cfg.StateDir != "" {
 		o.Jobs = s.plans.Jobs
 	}
@@ -61,13 +61,6 @@ func (s *service) serveStatus(cfg *config.Config, o statuspage.Options) (err err
 	}
 	s.observers = append(s.observers, func(ctx context.Context) error { return page.Serve(ctx, s.Listener) })
 	return nil
-}
-
-func (s *service) overrides() (overrides []statuspage.Override) {
-	for _, o := range s.live.Config().Overrides() {
-		overrides = append(overrides, statuspage.Override(o))
-	}
-	return overrides
 }
 
 func (s *service) price(fleetID string) (hourly float64, ok bool) {

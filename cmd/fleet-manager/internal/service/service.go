@@ -39,7 +39,7 @@ type service struct {
 	Options
 	live    *config.Live
 	manager *fleet.Manager
-	plans   *plan.Runner
+	plans   *plan.Executor
 	// observers outlast the manager, so that they record its last events.
 	observers []func(context.Context) error
 }
@@ -58,7 +58,7 @@ func Run(ctx context.Context, cfg *config.Config, o Options) (err error) {
 	if s.manager, err = fleet.NewManager(s.live.FleetOptions()); err != nil {
 		return err
 	}
-	if s.plans, err = plan.NewRunner(plan.Options{Live: s.live, Manager: s.manager, Logger: o.Logger}); err != nil {
+	if s.plans, err = plan.NewExecutor(plan.Options{Live: s.live, Manager: s.manager, Logger: o.Logger}); err != nil {
 		return err
 	}
 

@@ -27,7 +27,7 @@ const (
 // or a scheduled plan that cannot run.
 const ReasonPlanFailed fleet.Reason = "plan_failed"
 
-// Options configure a Runner.
+// Options configure an Executor.
 type Options struct {
 	// Live is required. It gives the stateDir, the schedules and the server.
 	Live *config.Live
@@ -37,9 +37,9 @@ type Options struct {
 	Logger logr.Logger
 }
 
-// Runner carries out the jobs of one stateDir: those that a Client submits, and those
+// Executor carries out the jobs of one stateDir: those that a Client submits, and those
 // that the config schedules.
-type Runner struct {
+type Executor struct {
 	live    *config.Live
 	manager *fleet.Manager
 	log     logr.Logger
@@ -61,37 +61,37 @@ type run struct {
 	unsaved bool
 }
 
-// NewRunner returns a Runner. It touches no file.
-func NewRunner(o Options) (*Runner, error) {
+// NewExecutor returns an Executor. It touches no file.
+func NewExecutor(o Options) (*Executor, error) {
 	if o.Live == nil || o.Manager == nil {
 		return nil, errors.New("plan.Options needs both Live and Manager")
 	}
-	return &Runner{live: o.Live, manager: o.Manager, log: o.Logger, dir: stateDir(o.Live.Config().StateDir)}, nil
+	return &Executor{live: o.Live, manager: o.Manager, log: o.Logger, dir: stateDir(o.Live.Config().StateDir)}, nil
 }
 
 // Run takes the stateDir's lock, waiting for another manager to give it up, goes on
 // with unfinished jobs, and runs new ones. Give it the context of the manager's Run.
 // It returns nil once ctx has ended and its work has stopped; the next Run continues
 // from there. Without a stateDir, and in a dry run, it only waits.
-func (r *Runner) Run(ctx context.Context) error {
-	if r.dir == "" || r.live.FleetOptions().DryRun {
+func (x *Executor) Run(ctx context.Context) error {
+	if x.dir == "" || x.live.FleetOptions().DryRun {
 		<-ctx.Done()
 		return nil
 	}
-	lock := flock.New(r.dir.lock(), flock.SetPermissions(0o640))
-	if !r.acquire(ctx, lock) {
+	lock := flock.New(x.dir.lock(), flock.SetPermissions(0o640))
+	if !x.acquire(ctx, lock) {
 		return nil
 	}
 	defer lock.Close()
-	defer r.workers.Wait()
-	r.loadJobs()
-	schedules := r.newScheduler()
+	defer x.workers.Wait()
+	x.loadJobs()
+	schedules := x.newScheduler()
 	for {
-		r.serveInbox(ctx)
+		x.serveInbox(ctx)
 		schedules.tick(time.Now())
-		r.mu.Lock()
-		r.advance(ctx)
-		r.mu.Unlock()
+		x.mu.Lock()
+		x.advance(ctx)
+		x.mu.Unlock()
 		if !sleep(ctx, pollEvery) {
 			return nil
 		}
@@ -99,11 +99,11 @@ func (r *Runner) Run(ctx context.Context) error {
 }
 
 // acquire keeps trying, since a stateDir that cannot be used must not stop the fleets.
-func (r *Runner) acquire(ctx context.Context, lock *flock.Flock) bool {
+func (x *Executor) acquire(ctx context.Context, lock *flock.Flock) bool {
 	// A Client holds the lock for a moment when it looks for a manager.
 	const quietTries = 4
 	for try := 1; ; try++ {
-		err := os.MkdirAll(r.dir.inbox(), 0o750)
+		err := os.MkdirAll(x.dir.inbox(), 0o750)
 		if err == nil {
 			var locked bool
 			if locked, err = lock.TryLock(); locked {
@@ -111,9 +111,9 @@ func (r *Runner) acquire(ctx context.Context, lock *flock.Flock) bool {
 			}
 		}
 		if try == quietTries && err != nil {
-			r.log.Error(err, "Plans cannot run until stateDir can be written")
+			x.log.Error(err, "Plans cannot run until stateDir can be written")
 		} else if try == quietTries {
-			r.log.Info("Plans wait until another manager gives up stateDir", "state_dir", string(r.dir))
+			x.log.Info("Plans wait until another manager gives up stateDir", "state_dir", string(x.dir))
 		}
 		if !sleep(ctx, pollEvery) {
 			return false
@@ -121,24 +121,24 @@ func (r *Runner) acquire(ctx context.Context, lock *flock.Flock) bool {
 	}
 }
 
-func (r *Runner) loadJobs() {
-	records, err := r.dir.records(statefile.File[record].Load)
+func (x *Executor) loadJobs() {
+	records, err := x.dir.records(statefile.File[record].Load)
 	if err != nil {
-		r.warn("Some jobs could not be read: " + err.Error())
+		x.warn("Some jobs could not be read: " + err.Error())
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.jobs = nil
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.jobs = nil
 	for _, rec := range records {
 		j := &run{record: rec}
-		r.jobs = append(r.jobs, j)
+		x.jobs = append(x.jobs, j)
 		if j.Job.State.Done() {
 			continue
 		}
 		if err := j.open(); err != nil {
-			r.finish(j, StateFailed, err.Error())
+			x.finish(j, StateFailed, err.Error())
 		} else {
-			r.log.Info("Job continues", "job_id", j.Job.ID, "plan", j.Job.Plan)
+			x.log.Info("Job continues", "job_id", j.Job.ID, "plan", j.Job.Plan)
 		}
 	}
 }
@@ -157,30 +157,30 @@ func (j *run) open() error {
 }
 
 // Jobs returns the jobs, newest first. It is empty until Run has the lock.
-func (r *Runner) Jobs() []Job {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	jobs := make([]Job, 0, len(r.jobs))
-	for _, j := range slices.Backward(r.jobs) {
+func (x *Executor) Jobs() []Job {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	jobs := make([]Job, 0, len(x.jobs))
+	for _, j := range slices.Backward(x.jobs) {
 		jobs = append(jobs, j.Job.clone())
 	}
 	return jobs
 }
 
-// save writes a job. If it cannot, advance tries again. The caller holds r.mu.
-func (r *Runner) save(j *run) error {
-	err := r.dir.job(j.Job.ID).Write(j.record)
+// save writes a job. If it cannot, advance tries again. The caller holds x.mu.
+func (x *Executor) save(j *run) error {
+	err := x.dir.job(j.Job.ID).Write(j.record)
 	if err == nil {
-		r.log.V(2).Info("State saved", "job_id", j.Job.ID)
+		x.log.V(2).Info("State saved", "job_id", j.Job.ID)
 	} else if !j.unsaved {
-		r.log.Error(err, "Could not save a job", "job_id", j.Job.ID)
+		x.log.Error(err, "Could not save a job", "job_id", j.Job.ID)
 	}
 	j.unsaved = err != nil
 	return err
 }
 
-func (r *Runner) warn(message string) {
-	r.manager.Publish(fleet.Event{Kind: fleet.EventWarning, Reason: ReasonPlanFailed, Message: message})
+func (x *Executor) warn(message string) {
+	x.manager.Publish(fleet.Event{Kind: fleet.EventWarning, Reason: ReasonPlanFailed, Message: message})
 }
 
 // sleep reports whether ctx outlasted d.
