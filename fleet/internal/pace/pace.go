@@ -1,4 +1,5 @@
-// Package pace finds out how fast a cloud account takes launches.
+// Package pace finds out how fast a cloud account takes launches, and spreads out
+// the reads of many fleets.
 //
 // A window bounds the calls in flight. It starts small and doubles with each
 // round that the cloud accepts. The first throttled call adds a rate limit, which
@@ -25,7 +26,8 @@ const (
 	minRate = 0.5
 	maxRate = 1000
 	// cut is the factor on the rate at a throttle. Each accepted launch then raises
-	// it by creep more than the one before did, so that a lifted limit is found soon.
+	// it by creep more than the one before did, so that a lifted limit is found soon,
+	// but never to more than maxRaise above a rate that the cloud has accepted.
 	cut      = 0.7
 	creep    = 0.012
 	maxRaise = 0.5
@@ -44,7 +46,8 @@ type Pacer struct {
 	timer    *time.Timer
 
 	// Slots are numbered. These are the newest slots at the time of the last cut,
-	// and of the last time that the window or the rate made someone wait.
+	// and of the last time that the window made someone wait, and the last slot that
+	// had to wait for the rate.
 	granted, cutAt, windowFullAt, rateFullAt uint64
 
 	streak   int
@@ -127,7 +130,7 @@ func (p *Pacer) rateAdmits() bool {
 	if p.limiter.Allow() {
 		return true
 	}
-	p.rateFullAt = p.granted
+	p.rateFullAt = p.granted + 1
 	return false
 }
 
@@ -135,7 +138,7 @@ func (p *Pacer) grant(l *Lane) *Slot {
 	p.granted++
 	p.inFlight++
 	l.inFlight++
-	return &Slot{lane: l, number: p.granted, at: time.Now()}
+	return &Slot{lane: l, number: p.granted, at: time.Now(), limit: p.limiter.Limit()}
 }
 
 // serve hands out what is free, and comes back when the rate allows more.

@@ -13,7 +13,9 @@ type Slot struct {
 	lane   *Lane
 	number uint64
 	at     time.Time
-	freed  bool
+	// limit is the rate at which it was granted, and so all that its outcome speaks of.
+	limit rate.Limit
+	freed bool
 }
 
 // Accepted frees the slot and speeds up, if the pace held anything back meanwhile.
@@ -57,7 +59,8 @@ func (p *Pacer) raise(s *Slot) {
 	}
 	if limit := p.limiter.Limit(); limit != rate.Inf && p.rateFullAt >= s.number {
 		p.streak++
-		limit *= rate.Limit(1 + min(creep*float64(p.streak), maxRaise))
+		raise := rate.Limit(1 + min(creep*float64(p.streak), maxRaise))
+		limit = max(limit, min(limit*raise, s.limit*(1+maxRaise)))
 		if limit > maxRate {
 			limit = rate.Inf
 		}
@@ -72,7 +75,7 @@ func (p *Pacer) lower(s *Slot) {
 	p.cutAt, p.streak = p.granted, 0
 	p.window = max(FirstWindow, p.window/2)
 
-	limit := p.limiter.Limit()
+	limit := s.limit
 	if limit == rate.Inf {
 		// Erring high is cheap: the next throttle corrects it, and the bucket stays
 		// empty meanwhile, so no launch is lost.
