@@ -27,6 +27,11 @@ const (
 	labelRunnerVersion = "superplane.runner-version"
 )
 
+// startPatience is how long a container may stay created. A manager that is killed
+// between its two calls leaves one that nothing will start, and a task would wait
+// for it until its token expires.
+const startPatience = 15 * time.Second
+
 // List returns the containers with the owner's labels and, if a network is
 // configured, the fleet's containers on it that have no manager label. An owner
 // with no fleet adopts none, since nothing would tie them to this manager.
@@ -55,6 +60,9 @@ func (p *Provider) List(ctx context.Context, owner provider.Owner) ([]provider.M
 			m.Detail = status + ")" // without the age, which would change in every listing
 		} else if m.State != provider.StateRunning {
 			m.Detail = c.State
+		}
+		if m.State == provider.StateStarting && c.Created > 0 && time.Since(m.CreatedAt) > startPatience {
+			m.State, m.Detail = provider.StateFailed, "created, but never started"
 		}
 		machines = append(machines, m)
 	}

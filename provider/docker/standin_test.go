@@ -51,7 +51,8 @@ type standIn struct {
 
 type standInContainer struct {
 	container.CreateRequest
-	state string
+	state   string
+	created time.Time
 }
 
 func newStandIn(hasImage bool) *standIn {
@@ -151,7 +152,7 @@ func (e *standIn) handler() http.Handler {
 	quick("list", "GET /{v}/containers/json", func(*http.Request, *standInContainer) (int, any) {
 		all := []object{}
 		for id, c := range e.containers {
-			all = append(all, object{"Id": id, "Image": c.Image, "Labels": c.Labels, "State": c.state, "HostConfig": c.HostConfig})
+			all = append(all, object{"Id": id, "Image": c.Image, "Labels": c.Labels, "State": c.state, "Created": c.created.Unix(), "HostConfig": c.HostConfig})
 		}
 		return 200, all
 	})
@@ -178,7 +179,7 @@ func (e *standIn) handler() http.Handler {
 }
 
 func (e *standIn) create(r *http.Request, _ *standInContainer) (int, any) {
-	name, c := r.URL.Query().Get("name"), &standInContainer{state: "created"}
+	name, c := r.URL.Query().Get("name"), &standInContainer{state: "created", created: time.Now()}
 	switch err := json.NewDecoder(r.Body).Decode(&c.CreateRequest); {
 	case err != nil:
 		return 400, err.Error()

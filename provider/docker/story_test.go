@@ -139,3 +139,34 @@ func TestHungOrRestartingEngineStallsNoOtherFleetAndRecovers(t *testing.T) {
 		})
 	}
 }
+
+func TestContainerThatAKilledManagerNeverStartedIsReplacedSoon(t *testing.T) {
+	e := newStandIn(true)
+	tell(t, map[string]*standIn{"linux": e}, func(t *testing.T, s story) {
+		grant, err := s.CreateRunner(t.Context(), "linux", adminapi.CreateRunnerRequest{IdempotencyKey: "before-the-kill", Ephemeral: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		e.Inject("start", cloudtest.Fault{Drop: true})
+		if _, err := e.open(t).Create(t.Context(), request(grant.Runner.ID)); err == nil || e.count() != 1 {
+			t.Fatalf("got %v, and %d containers", err, e.count())
+		}
+		s.QueueTask("linux", adminapitest.TaskSpec{})
+		time.Sleep(90 * time.Second)
+		if s.wantTasks(t, "linux", adminapi.TaskSucceeded, 1); e.count() > 1 {
+			t.Errorf("%d containers are left", e.count())
+		}
+	})
+}
+
+func TestHungStartOfOurOwnIsRepeatedAndNotReplaced(t *testing.T) {
+	e := newStandIn(true)
+	e.Inject("start", cloudtest.Fault{Hang: true})
+	tell(t, map[string]*standIn{"linux": e}, func(t *testing.T, s story) {
+		s.QueueTask("linux", adminapitest.TaskSpec{})
+		time.Sleep(3 * time.Minute)
+		if s.wantTasks(t, "linux", adminapi.TaskSucceeded, 1); len(s.Runners("linux")) != 1 {
+			t.Errorf("the runners were %+v", s.Runners("linux"))
+		}
+	})
+}
