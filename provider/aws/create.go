@@ -40,40 +40,47 @@ func (p *Provider) Create(ctx context.Context, req provider.CreateRequest) (prov
 }
 
 func (p *Provider) attempt(ctx context.Context, req provider.CreateRequest, a placement.Attempt, userData string) (provider.Machine, error) {
-	run := func() (*ec2.RunInstancesOutput, error) {
-		in := p.config.runInput(req, a.Offering, *a.Cold)
-		in.UserData, in.ClientToken = &userData, new(p.config.clientToken(req.RunnerID, a.Offering, *a.Cold))
-		return cloud.Invoke(ctx, p.ec2.RunInstances, in, sendOnce)
-	}
 	if missed := p.snapshotMissed.Load(); !a.Repeat && missed != nil && time.Since(*missed) < snapshotRecheck {
 		*a.Cold = true
 	}
-	out, err := run()
-	if snapshotMissing(err) && cloud.Snapshot(p.config.Machine) != "" && !*a.Cold {
+	snapshot := cloud.Snapshot(p.config.Machine)
+	m, err := p.run(ctx, req, a, userData)
+	if snapshotMissing(err) && snapshot != "" && !*a.Cold {
 		p.snapshotMissed.Store(new(time.Now()))
 		*a.Cold = true
-		out, err = run()
+		m, err = p.run(ctx, req, a, userData)
 	}
-	if strings.HasPrefix(codeOf(err), "Idempotent") {
-		// An earlier call made an instance that EC2 will not return again.
+	if err != nil {
+		return provider.Machine{}, launchError(err, req.Boot.Token)
+	}
+	req.Accept()
+	if *a.Cold {
+		m.Warning = fmt.Sprintf("snapshot %s was not found, so the data disk starts empty", snapshot)
+	}
+	return m, nil
+}
+
+// run sends one request, and fails with the SDK's own error.
+func (p *Provider) run(ctx context.Context, req provider.CreateRequest, a placement.Attempt, userData string) (provider.Machine, error) {
+	in := p.config.runInput(req, a.Offering, *a.Cold)
+	in.UserData, in.ClientToken = &userData, new(p.config.clientToken(req.RunnerID, a.Offering, *a.Cold))
+	out, err := cloud.Invoke(ctx, p.ec2.RunInstances, in, sendOnce)
+	// An earlier call may have made an instance that EC2 will not return again, or
+	// that took the last vCPUs or address for lack of which the repeat is refused.
+	if strings.HasPrefix(codeOf(err), "Idempotent") || a.Repeat && provider.Refused(classOf(err)) {
 		if found, _ := p.list(ctx, req.Owner, tagFilter(cloud.TagRunnerID, req.RunnerID)); len(found) > 0 && found[0].RunnerID == req.RunnerID {
 			return found[0], nil
 		}
 	}
 	if err != nil {
-		return provider.Machine{}, launchError(err, req.Boot.Token)
+		return provider.Machine{}, err
 	}
 	if len(out.Instances) == 0 || out.Instances[0].InstanceId == nil {
 		return provider.Machine{}, errors.New("EC2's reply names no instance")
 	}
-	req.Accept()
-
 	m := p.machine(out.Instances[0])
 	m.Owner, m.RunnerID, m.RunnerVersion = req.Owner, req.RunnerID, req.RunnerVersion
 	m.Type, m.Spot, m.Image = a.Type, a.Spot, p.config.AMI
-	if *a.Cold {
-		m.Warning = fmt.Sprintf("snapshot %s was not found, so the data disk starts empty", cloud.Snapshot(p.config.Machine))
-	}
 	return m, nil
 }
 

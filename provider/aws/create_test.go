@@ -164,6 +164,19 @@ func TestLostReplyMakesOneInstance(t *testing.T) {
 	equal(t, "instances", len(f.Instances()), 1)
 }
 
+func TestRefusedRepeatLooksForTheInstanceBeforeMovingOn(t *testing.T) {
+	for _, code := range []string{"VcpuLimitExceeded", "InsufficientFreeAddressesInSubnet", "InvalidSnapshot.NotFound"} {
+		for _, first := range []cloudtest.Fault{cloudtest.LostReply(), {Drop: true}} {
+			f := open(t, ec2sim.Options{}, spot, snapshot("snap-1"))
+			f.Inject(ec2sim.Run, first, cloudtest.Fault{Status: 400, Code: code})
+			req := request()
+			_ = f.createFails(req, nil)
+			equal(t, "id after "+code, f.create(req).ID, f.Instances()[0].ID)
+			equal(t, "instances after "+code, len(f.Instances()), 1)
+		}
+	}
+}
+
 func TestRepeatThatEC2WillNotAnswerFindsTheInstance(t *testing.T) {
 	f := open(t, ec2sim.Options{})
 	req := request()

@@ -110,7 +110,7 @@ type listPage interface {
 // that a hung one never ends, and pass over a page that only names unreachable
 // zones.
 func (a *api) pages(ctx context.Context, path, kind string, query url.Values, page listPage, visit func() error) error {
-	for {
+	for asked := map[string]bool{}; ; {
 		body, err := cloud.Call(ctx, func(ctx context.Context) ([]byte, error) { return a.get(ctx, path+"?"+query.Encode()) })
 		if err != nil {
 			return err
@@ -121,12 +121,13 @@ func (a *api) pages(ctx context.Context, path, kind string, query url.Values, pa
 		if err := visit(); err != nil {
 			return err
 		}
-		switch next := page.GetNextPageToken(); next {
-		case "":
+		switch next := page.GetNextPageToken(); {
+		case next == "":
 			return nil
-		case query.Get("pageToken"):
+		case asked[next]:
 			return errors.New("the listing repeats a page")
 		default:
+			asked[next] = true
 			query.Set("pageToken", next)
 		}
 	}

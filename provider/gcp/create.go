@@ -61,6 +61,12 @@ func (l launch) run(ctx context.Context) (provider.Machine, error) {
 	op, err := cloud.Invoke(ctx, l.api.instances.Insert, &computepb.InsertInstanceRequest{
 		Project: l.config.ProjectID, Zone: l.ref.zone, InstanceResource: in, RequestId: new(l.requestID(snapshot, e.failedInserts)),
 	})
+	// An earlier insert may have taken the last vCPUs or address, which the repeat lacks.
+	if l.attempt.Repeat && provider.Refused(classOf(err)) {
+		if m, err := l.adopt(ctx); err == nil {
+			return m, nil
+		}
+	}
 	if err != nil {
 		return l.failed(ctx, err, snapshot)
 	}

@@ -179,6 +179,20 @@ func TestRepeatAfterAnUnknownOutcomeMakesOneMachine(t *testing.T) {
 	}
 }
 
+func TestRefusedRepeatLooksForTheInstanceBeforeMovingOn(t *testing.T) {
+	for _, first := range []cloudtest.Fault{cloudtest.LostReply(), {Drop: true}} {
+		simulate(t, gcesim.Options{}, config(), func(t *testing.T, w *world) {
+			w.sim.Inject(gcesim.Insert, first, cloudtest.Fault{Status: 400, Code: "IP_SPACE_EXHAUSTED"})
+			req := request()
+			_, err := w.Create(t.Context(), req)
+			wantError(t, err, nil, "EOF")
+			m := w.create(req)
+			equal(t, "listed", w.only().ID, m.ID)
+			equal(t, "stayed in its zone", m.Zone == gcesim.ZoneA, first.Applied)
+		})
+	}
+}
+
 func TestWaitRidesOutItsOwnFailures(t *testing.T) {
 	simulate(t, gcesim.Options{}, config(), func(t *testing.T, w *world) {
 		w.sim.Inject(gcesim.Wait, throttled, outage, cloudtest.LostReply(), cloudtest.Fault{Hang: true}, cloudtest.Fault{Page: "{}"})

@@ -61,11 +61,12 @@ func TestInstanceStillBeingMadeIsNotCalledDeleted(t *testing.T) {
 func TestDeleteFailures(t *testing.T) {
 	simulate(t, gcesim.Options{}, config(), func(t *testing.T, w *world) {
 		m := w.create(request())
-		w.sim.Inject(gcesim.Delete, throttled, forbidden, cloudtest.Fault{Hang: true}, cloudtest.Fault{Page: "{}"})
+		w.sim.Inject(gcesim.Delete, throttled, forbidden, cloudtest.Fault{Hang: true}, cloudtest.Fault{Page: "{}"}, cloudtest.Fault{Status: 404, Message: "No route."})
 		wantError(t, w.Delete(t.Context(), m), provider.ErrThrottled, m.ID)
 		wantError(t, w.Delete(t.Context(), m), provider.ErrMisconfigured, "permission")
 		wantError(t, w.Delete(t.Context(), m), nil, "deadline exceeded")
 		wantError(t, w.Delete(t.Context(), m), nil, "proxy")
+		wantError(t, w.Delete(t.Context(), m), provider.ErrMisconfigured, "No route.")
 		for _, id := range []string{"", "i-0123", gcesim.ZoneA + "/", m.ID + "/more"} {
 			wantError(t, w.Delete(t.Context(), provider.Machine{ID: id}), provider.ErrMisconfigured, "ZONE/NAME")
 		}

@@ -121,8 +121,10 @@ func explainInsert(err error, o placement.Offering, token bootstrap.Token) error
 
 func (f failure) names(resource string) bool { return strings.Contains(f.message, resource) }
 
+// notFound reports whether Compute Engine itself, and not a proxy, knows of no such
+// resource.
 func (f failure) notFound() bool {
-	return f.status == http.StatusNotFound || f.code == "RESOURCE_NOT_FOUND"
+	return f.status == http.StatusNotFound && f.code != "" || f.code == "RESOURCE_NOT_FOUND"
 }
 
 func (f failure) notReady() bool {

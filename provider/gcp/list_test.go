@@ -180,3 +180,13 @@ func TestOwnDeletesPowerOffsAndLagAreNoReclaims(t *testing.T) {
 		equal(t, "machines", len(w.list()), 2)
 	})
 }
+
+func TestPagesThatGoRoundInACircleFail(t *testing.T) {
+	simulate(t, gcesim.Options{}, config(), func(t *testing.T, w *world) {
+		for _, next := range []string{"a", "b", "a", "b", ""} {
+			w.sim.Inject(gcesim.List, cloudtest.Fault{Page: `{"kind":"compute#instanceAggregatedList","nextPageToken":"` + next + `"}`})
+		}
+		_, err := w.List(t.Context(), owner)
+		wantError(t, err, nil, "repeats a page")
+	})
+}
