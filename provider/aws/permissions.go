@@ -33,6 +33,8 @@ func equals(key string, values ...string) conditions {
 type resources struct {
 	regions, instances, volumes, inputs       []string
 	profiles, consoles, parameters, spotRoles []string
+	// roles may be passed to the services in passedTo, for the instances in withProfile.
+	roles, passedTo, withProfile []string
 }
 
 // permissions returns the IAM policy that running the fleets needs. The extra
@@ -69,9 +71,9 @@ func permissions(managerID string, configs []*Config) ([]byte, error) {
 	allow("ReadConsole", "ec2:GetConsoleOutput", r.consoles, owned)
 	allow("ResolveImage", "ssm:GetParameters", r.parameters, nil)
 	allow("CreateSpotRole", "iam:CreateServiceLinkedRole", r.spotRoles, equals("iam:AWSServiceName", "spot.amazonaws.com"))
-	if len(r.profiles) > 0 {
-		allow("PassRunnerRole", "iam:PassRole", []string{"*"}, equals("iam:PassedToService", "ec2.amazonaws.com", "ec2.amazonaws.com.cn"))
-	}
+	passed := equals("iam:PassedToService", cloud.Clean(r.passedTo)...)
+	passed["ArnLikeIfExists"] = map[string][]string{"iam:AssociatedResourceArn": cloud.Clean(r.withProfile)}
+	allow("PassRunnerRole", "iam:PassRole", r.roles, passed)
 	return json.MarshalIndent(p, "", "  ")
 }
 
@@ -107,6 +109,10 @@ func (r *resources) add(c *Config) {
 	}
 	if profile := strings.TrimSpace(c.IAMInstanceProfile); profile != "" {
 		r.profiles = append(r.profiles, prefix+"iam::*:instance-profile/"+profile, prefix+"iam::*:instance-profile/*/"+profile)
+		r.roles, r.withProfile = append(r.roles, prefix+"iam::*:role/*"), append(r.withProfile, ec2+"instance/*")
+		if r.passedTo = append(r.passedTo, "ec2.amazonaws.com"); partition(c.Region) == "aws-cn" {
+			r.passedTo = append(r.passedTo, "ec2.amazonaws.com.cn")
+		}
 	}
 	if c.ReadConsole {
 		r.consoles = append(r.consoles, ec2+"instance/*")

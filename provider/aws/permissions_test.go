@@ -43,6 +43,8 @@ func TestPermissionsFollowTheConfig(t *testing.T) {
 		append(always, "ec2:GetConsoleOutput", "iam:CreateServiceLinkedRole", "iam:PassRole", "ssm:GetParameters"))))
 	contains(t, full["ec2:RunInstances"], "arn:aws-us-gov:ec2:us-gov-west-1:*:key-pair/key", "snapshot/snap-1", "spot-instances-request/*",
 		"instance-profile/runner", "${$}{prod}")
+	contains(t, full["iam:PassRole"], `"Resource":["arn:aws-us-gov:iam::*:role/*"]`, `"iam:PassedToService":["ec2.amazonaws.com"]`,
+		`"iam:AssociatedResourceArn":["arn:aws-us-gov:ec2:us-gov-west-1:*:instance/*"]`)
 	contains(t, full["ssm:GetParameters"], `parameter/runner/ami"`)
 	if strings.Contains(full["ec2:GetConsoleOutput"], "eu-west-1") {
 		t.Error("The console may be read in a region whose fleet does not ask for it")
