@@ -16,6 +16,12 @@ import (
 
 // Check implements [provider.Checker]. It pulls nothing and makes no container.
 func (p *Provider) Check(ctx context.Context, owner provider.Owner) []provider.Check {
+	if p.unlaunchable != nil {
+		return []provider.Check{
+			cloud.Result("settings", provider.VerdictFailed, "%v", p.unlaunchable),
+			cloud.Result("engine", provider.VerdictNotChecked, "correct the settings first"),
+		}
+	}
 	info, err := call(ctx, p.engine, readTimeout, func(ctx context.Context, c *client.Client) (system.Info, error) {
 		return c.Info(ctx)
 	})

@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"fmt"
 	"net/netip"
 	"net/url"
 	"path"
@@ -69,18 +68,17 @@ func (c *Config) Complete(f provider.Fleet) error {
 	cloud.Trim(&c.RunnerAPIURL, &c.Network, &c.User, &c.Host, &c.Memory)
 
 	p.Required("docker.image", &c.Image, "registry.example.com/runner:v1.2.3")
-	if _, err := reference.ParseAnyReference(c.Image); err != nil && c.Image != "" {
-		p.Addf("docker.image", "is %q: %v; write it as REGISTRY/NAME:TAG", c.Image, err)
-	}
 	p.Architecture("docker.architecture", &c.Architecture)
 	c.RunnerAPIURL = strings.TrimRight(c.RunnerAPIURL, "/")
-	if u, err := url.Parse(c.RunnerAPIURL); c.RunnerAPIURL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
-		p.Addf("docker.runnerApiUrl", "must be an http or https URL, such as \"http://superplane:8000\"")
-	}
 	if _, err := parseHost(c.Host, false); err != nil {
 		p.Addf("docker.host", "%v", err)
 	}
-	c.completeLists(&p)
+	c.Volumes, c.ExtraHosts = cloud.Clean(c.Volumes), cloud.Clean(c.ExtraHosts)
+	if c.Entrypoint = slices.Clone(c.Entrypoint); len(c.Entrypoint) > 0 {
+		if cloud.Trim(&c.Entrypoint[0]); c.Entrypoint[0] == "" {
+			p.Addf("docker.entrypoint[0]", "is blank; name the program to run, or leave entrypoint out")
+		}
+	}
 	if c.CPUs != 0 && !(c.CPUs >= minCPUs && c.CPUs <= maxCPUs) {
 		p.Addf("docker.cpus", "is %v; set it to a number of CPUs from %v up, or leave it out for no limit", c.CPUs, minCPUs)
 	}
@@ -91,29 +89,45 @@ func (c *Config) Complete(f provider.Fleet) error {
 	return p.Err()
 }
 
-func (c *Config) completeLists(p *cloud.Problems) {
-	for i, volume := range c.Volumes {
-		if _, _, ok := parseVolume(strings.TrimSpace(volume)); !ok && strings.TrimSpace(volume) != "" {
-			p.Addf(fmt.Sprintf("docker.volumes[%d]", i), "is %q; write it as SOURCE:/PATH, SOURCE:/PATH:OPTIONS or /PATH", volume)
+// checkLaunchable reports the mistakes with which SuperPlane's own manager still
+// starts. They stop this fleet's launches, and not the whole config from loading.
+func (c *Config) checkLaunchable() error {
+	var p cloud.Problems
+	if _, err := reference.ParseAnyReference(c.Image); err != nil {
+		p.Addf("docker.image", "is %q: %v; write it as REGISTRY/NAME:TAG", c.Image, err)
+	}
+	if u, err := url.Parse(c.RunnerAPIURL); c.RunnerAPIURL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
+		p.Addf("docker.runnerApiUrl", "must be an http or https URL, such as \"http://superplane:8000\"")
+	}
+	for _, volume := range c.Volumes {
+		if _, _, ok := parseVolume(volume); !ok {
+			p.Addf("docker.volumes", "has %q; write it as SOURCE:/PATH, SOURCE:/PATH:OPTIONS or /PATH", volume)
 		}
 	}
-	for i, host := range c.ExtraHosts {
-		if _, ok := parseExtraHost(strings.TrimSpace(host)); !ok && strings.TrimSpace(host) != "" {
-			p.Addf(fmt.Sprintf("docker.extraHosts[%d]", i), "is %q; write it as NAME:IP or NAME:host-gateway", host)
+	for _, host := range c.ExtraHosts {
+		if _, ok := parseExtraHost(host); !ok {
+			p.Addf("docker.extraHosts", "has %q; write it as NAME:IP or NAME:host-gateway", host)
 		}
 	}
-	c.Volumes, c.ExtraHosts = cloud.Clean(c.Volumes), cloud.Clean(c.ExtraHosts)
-	if c.Entrypoint = slices.Clone(c.Entrypoint); len(c.Entrypoint) > 0 {
-		if cloud.Trim(&c.Entrypoint[0]); c.Entrypoint[0] == "" {
-			p.Addf("docker.entrypoint[0]", "is blank; name the program to run, or leave entrypoint out")
-		}
+	if err := p.Err(); err != nil {
+		return cloud.Error(provider.ErrMisconfigured, "", err)
 	}
+	return nil
 }
 
-// Describe implements [provider.Describer].
+// Describe implements [provider.Describer]. Without Host, it takes the engine to be
+// at the default socket.
 func (c *Config) Describe() provider.Info {
-	engine := strings.TrimSuffix(name+":"+c.Host, ":")
-	return provider.Info{Name: name, Architecture: c.Architecture, Image: c.Image, Prebuilt: true, Location: engine, Account: engine}
+	u, err := parseHost(c.Host, false)
+	if err != nil {
+		u = new(url.URL)
+	}
+	return c.describeAt(endpoint{url: u})
+}
+
+func (c *Config) describeAt(e endpoint) provider.Info {
+	where := name + ":" + e.String()
+	return provider.Info{Name: name, Architecture: c.Architecture, Image: c.Image, Prebuilt: true, Location: where, Account: where}
 }
 
 // memoryBytes returns 0 for no limit, and -1 for text that is not a size.
@@ -133,7 +147,7 @@ func (c *Config) memoryBytes() int64 {
 func parseVolume(spec string) (value string, anonymous, ok bool) {
 	source, rest, isBind := strings.Cut(spec, ":")
 	if !isBind {
-		return spec, true, path.IsAbs(spec)
+		return spec, true, true
 	}
 	if strings.HasPrefix(source, ".") {
 		if abs, err := filepath.Abs(source); err == nil {

@@ -66,11 +66,11 @@ func TestEveryKeyReachesTheEngine(t *testing.T) {
 func TestConfigReportsEveryMistakeByKey(t *testing.T) {
 	for want, cfg := range map[string]docker.Config{
 		"docker.image docker.architecture": {},
-		"docker.image docker.architecture docker.runnerApiUrl docker.host docker.cpus docker.memory": {
-			Image: "Not/An Image", Architecture: "x86", RunnerAPIURL: "superplane:8000", Host: "ssh://me:hunter2@build", CPUs: math.NaN(), Memory: "512",
+		"docker.architecture docker.host docker.cpus docker.memory": {
+			Image: "runner", Architecture: "x86", Host: "ssh://me:hunter2@build", CPUs: math.NaN(), Memory: "512",
 		},
-		"docker.volumes[1] docker.volumes[2] docker.extraHosts[0] docker.entrypoint[0] docker.memory docker.env.A=B docker.env.RUNNER_TAGS": {
-			Image: "runner", Architecture: "amd64", Volumes: []string{"", "cache", "a:b"}, ExtraHosts: []string{"git"},
+		"docker.entrypoint[0] docker.memory docker.env.A=B docker.env.RUNNER_TAGS": {
+			Image: "runner", Architecture: "amd64",
 			Entrypoint: []string{" ", "x"}, Memory: "lots", Env: bootstrap.Env{"A=B": "", "RUNNER_TAGS": ""},
 		},
 		"spot nestedVirtualization dataDisk boot.holdOnFailure boot.registryMirror boot.preInstall boot.env.1": {
@@ -93,6 +93,55 @@ func TestConfigReportsEveryMistakeByKey(t *testing.T) {
 		}
 		if strings.Join(keys, " ") != want || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got\n%v\nwant mistakes in %s", err, want)
+		}
+	}
+}
+
+func TestMistakesThatTheExistingManagerLoadsStopOnlyLaunches(t *testing.T) {
+	for want, cfg := range map[string]docker.Config{
+		`docker.image: is "Not/An Image"`: {Image: "Not/An Image"},
+		"docker.runnerApiUrl: must be":    {RunnerAPIURL: "superplane:8000"},
+		`docker.volumes: has "a:b"`:       {Volumes: []string{"", "cache", "a:b"}},
+		`docker.extraHosts: has "git"`:    {ExtraHosts: []string{"git"}},
+	} {
+		e := newStandIn(true)
+		earlier, err := e.open(t).Create(t.Context(), request("r1"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		p := mustOpen(t, cfg, e.options())
+		_, err = p.Create(t.Context(), request("r2"))
+		for _, err := range []error{err, p.Prepare(t.Context())} {
+			if wantClass(t, err, provider.ErrMisconfigured); !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		}
+		if check := p.Check(t.Context(), owner)[0]; check.Verdict != provider.VerdictFailed || !strings.Contains(check.Detail, want) {
+			t.Errorf("got %+v, want %s", check, want)
+		}
+		if err := p.Delete(t.Context(), earlier); err != nil || e.count() != 0 {
+			t.Errorf("Delete gave %v and left %d containers", err, e.count())
+		}
+	}
+}
+
+func TestLocationIsTheEngineHoweverItIsWritten(t *testing.T) {
+	const socket, remote = "docker:unix:///var/run/docker.sock", "docker:tcp://127.0.0.1:2375"
+	for _, tc := range []struct{ host, variable, want string }{
+		{"", "", socket},
+		{"unix://", "", socket},
+		{"unix:///var/run//docker.sock", "", socket},
+		{"unix:///var/run/docker.sock", "127.0.0.1", socket},
+		{"", "127.0.0.1", remote},
+		{"tcp://127.0.0.1", "", remote},
+	} {
+		cfg, opts := docker.Config{Host: tc.host}, newStandIn(true).options()
+		opts.Getenv = environment(t, nil, "DOCKER_HOST="+tc.variable)
+		if got := mustOpen(t, cfg, opts).Describe(); got.Location != tc.want || got.Account != tc.want {
+			t.Errorf("%+v: got %+v", tc, got)
+		}
+		if got := cfg.Describe().Location; tc.variable == "" && got != tc.want {
+			t.Errorf("%+v: the config alone gives %s", tc, got)
 		}
 	}
 }

@@ -28,7 +28,7 @@ const (
 // makes a repeat harmless; one that has run and exited is not started again.
 func (p *Provider) Create(ctx context.Context, req provider.CreateRequest) (provider.Machine, error) {
 	tags, err := bootless.CheckRequest(req)
-	if err != nil {
+	if err := cmp.Or(err, p.unlaunchable); err != nil {
 		return provider.Machine{}, err
 	}
 	m, err := p.createContainer(ctx, req, tags)

@@ -38,6 +38,8 @@ func (o Options) getenv(name string) string {
 type Provider struct {
 	cfg    Config
 	engine *engine
+	// unlaunchable, if set, is why every launch is refused.
+	unlaunchable error
 }
 
 // New checks the config and returns a provider. It does not call the engine, which
@@ -61,11 +63,17 @@ func open(cfg Config, opts Options, engines *cloud.Lazy[*engine]) (*Provider, er
 	if err != nil {
 		return nil, cloud.Error(provider.ErrMisconfigured, "find the Docker engine", err)
 	}
-	return &Provider{cfg: cfg, engine: e}, nil
+	return &Provider{cfg: cfg, engine: e, unlaunchable: cfg.checkLaunchable()}, nil
 }
 
-// Describe implements [provider.Describer].
-func (p *Provider) Describe() provider.Info { return p.cfg.Describe() }
+// Describe implements [provider.Describer]. The location is the engine's address,
+// however it was found.
+func (p *Provider) Describe() provider.Info { return p.cfg.describeAt(p.engine.endpoint) }
 
 // Prepare pulls the image if the engine lacks it. Callers share one pull.
-func (p *Provider) Prepare(ctx context.Context) error { return p.engine.ensureImage(ctx, p.cfg.Image) }
+func (p *Provider) Prepare(ctx context.Context) error {
+	if p.unlaunchable != nil {
+		return p.unlaunchable
+	}
+	return p.engine.ensureImage(ctx, p.cfg.Image)
+}

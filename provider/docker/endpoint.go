@@ -88,7 +88,7 @@ func parseHost(host string, useTLS bool) (*url.URL, error) {
 		host = client.DefaultDockerHost
 	}
 	if socket, ok := strings.CutPrefix(host, "unix://"); ok {
-		return &url.URL{Scheme: "unix", Path: socket}, nil
+		return &url.URL{Scheme: "unix", Path: filepath.Clean(socket)}, nil
 	}
 	if !strings.Contains(host, "://") {
 		host = "tcp://" + host
