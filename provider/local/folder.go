@@ -108,13 +108,18 @@ func (p *Provider) scratch() (string, error) {
 		}
 	}
 	root := filepath.Join(p.cfg.Dir, scratchDir)
-	entries, _ := os.ReadDir(root)
-	for _, entry := range entries { // left by a process that was killed
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > 2*downloadTimeout {
-			_ = removeTree(filepath.Join(root, entry.Name()))
+	prune(root, 2*downloadTimeout) // left by a process that was killed
+	return os.MkdirTemp(root, "")
+}
+
+// prune removes what it can of the entries of dir that are older than age.
+func prune(dir string, age time.Duration) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > age {
+			_ = removeTree(filepath.Join(dir, entry.Name()))
 		}
 	}
-	return os.MkdirTemp(root, "")
 }
 
 // discard removes the folder of a machine that is off. The marks go last, so a

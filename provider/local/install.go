@@ -26,6 +26,8 @@ const (
 	downloadTimeout = 10 * time.Minute
 	maxRunnerSize   = 1 << 30
 	runnerFile      = "runner"
+	// releaseLifetime is how long after its last launch a release is kept.
+	releaseLifetime = 30 * 24 * time.Hour
 )
 
 // install returns the path of the artifact's runner. Releases are kept by digest,
@@ -36,9 +38,11 @@ func (p *Provider) install(ctx context.Context, a release.Artifact) (string, err
 	}
 	dir := filepath.Join(p.cfg.Dir, releasesDir, a.SHA256)
 	runner := filepath.Join(dir, runnerFile)
+	_ = os.Chtimes(dir, time.Time{}, time.Now()) // at worst, it is downloaded again
 	if exists(runner) {
 		return runner, nil
 	}
+	prune(filepath.Dir(dir), releaseLifetime)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", refusal(err)
 	}
