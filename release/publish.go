@@ -39,7 +39,7 @@ type Published struct {
 // Nothing is ever overwritten. A complete release fails with ErrAlreadyPublished.
 // A partial one is resumed if the bytes already there hash to the same digests,
 // and fails with ErrChecksumMismatch otherwise. The files dealt with so far are
-// returned even with an error.
+// returned even with an error. Each read or write has 10 minutes.
 func Publish(ctx context.Context, store Store, opts PublishOptions) ([]Published, error) {
 	id, err := ParseID(opts.Version)
 	if err != nil {
@@ -142,7 +142,9 @@ func upload(ctx context.Context, store Store, objects []Object) ([]Published, er
 // create counts a failed write as done if the store then holds the same bytes:
 // the reply was lost, or another publisher of the same build won.
 func create(ctx context.Context, store Store, obj Object) (uploaded bool, err error) {
-	createErr := store.Create(ctx, obj)
+	bounded, cancel := context.WithTimeout(ctx, archiveTimeout)
+	defer cancel()
+	createErr := store.Create(bounded, obj)
 	if createErr == nil {
 		return true, nil
 	}
@@ -154,6 +156,8 @@ func create(ctx context.Context, store Store, obj Object) (uploaded bool, err er
 
 // holds hashes what the store has under obj's key; metadata could be wrong.
 func holds(ctx context.Context, store Store, obj Object) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, archiveTimeout)
+	defer cancel()
 	body, err := store.Open(ctx, obj.Key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

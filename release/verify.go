@@ -12,6 +12,7 @@ import (
 	"time"
 )
 
+// archiveTimeout bounds the transfer of one archive.
 const archiveTimeout = 10 * time.Minute
 
 // Verify reads a release's checksums.txt afresh and downloads every archive. Each
