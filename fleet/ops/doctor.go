@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/superplanehq/fleet-manager/adminapi"
@@ -14,7 +15,11 @@ import (
 	"github.com/superplanehq/fleet-manager/release"
 )
 
-const checkTime = 2 * time.Minute
+const (
+	checkTime = 2 * time.Minute
+	// linux is the operating system of every runner.
+	linux = "linux"
+)
 
 // Diagnosis is what Doctor found.
 type Diagnosis struct {
@@ -100,10 +105,9 @@ func checkArchitecture(info provider.Info, row adminapi.Fleet) provider.Check {
 	switch {
 	case info.Architecture == "":
 		return skipped(name, "the provider does not name one")
-	case row.Spec.Architecture == "":
-		return skipped(name, "the fleet's spec on the server names none")
-	case onServer != info.Architecture:
-		return failed(name, fmt.Sprintf("the server says %q, but the machines are %s; change one of them", row.Spec.Architecture, info.Architecture))
+	case onServer != info.Architecture || !strings.EqualFold(strings.TrimSpace(row.Spec.OperatingSystem), linux):
+		return failed(name, fmt.Sprintf("the server says %q, but the machines are %s/%s, so none is launched; change the fleet's spec or its machines",
+			row.Spec.OperatingSystem+"/"+row.Spec.Architecture, linux, info.Architecture))
 	default:
 		return passed(name, string(info.Architecture))
 	}

@@ -107,3 +107,19 @@ func TestDoctorChangesNothingAndNeverCallsAnUnmadeCheckOK(t *testing.T) {
 		})
 	}
 }
+
+func TestDoctorAndTheManagerAgreeOnThePlatform(t *testing.T) {
+	for platform, usable := range map[[2]string]bool{{" Linux", "AMD64"}: true, {"windows", "amd64"}: false, {"", "amd64"}: false, {"linux", ""}: false} {
+		inWorld(t, adminapitest.Options{}, func(w *world) {
+			w.server.EditFleet(fleetID, adminapi.FleetUpdate{Spec: &adminapi.FleetSpec{OperatingSystem: platform[0], Architecture: platform[1]}})
+			w.want("healthy", w.operator().Doctor(w.Context()).Healthy, usable)
+
+			w.server.QueueTask(fleetID, adminapitest.TaskSpec{})
+			manager, err := fleet.NewManager(fleet.Options{ManagerID: managerID, Server: w.server, Releases: releases{}})
+			w.wantErr(err, nil)
+			w.wantErr(manager.SetFleets(w.opts.Fleets), nil)
+			_ = manager.RunOnce(w.Context()) // The machines tell what came of it.
+			w.want("launched", len(w.cloud.Machines()) > 0, usable)
+		})
+	}
+}

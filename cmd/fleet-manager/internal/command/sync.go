@@ -47,7 +47,9 @@ func (a *app) syncFleets(ctx context.Context, log *slog.Logger) error {
 	}
 	var definitions []ops.Definition
 	for _, f := range cfg.Fleets {
-		definitions = append(definitions, ops.Definition{ID: f.ID, RunnerVersion: f.RunnerVersion, Spec: f.Spec})
+		definitions = append(definitions, ops.Definition{
+			ID: f.ID, RunnerVersion: f.RunnerVersion, Spec: f.Spec, Architecture: f.ProviderConfig.Describe().Architecture,
+		})
 	}
 	synced, err := ops.SyncFleets(ctx, client, definitions)
 	for _, s := range synced {

@@ -7,17 +7,29 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-	"time"
 
 	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/release"
 )
 
 // Definition is what the server should say of a fleet.
 type Definition struct {
 	ID            string
 	RunnerVersion string
-	// Spec, if nil, is left as it is, and is empty in a new fleet.
+	// Spec, if nil, is left as it is.
 	Spec *adminapi.FleetSpec
+	// Architecture is that of the fleet's machines. If set, it and "linux" fill in
+	// what a spec that is sent lacks, since a manager launches nothing without them.
+	Architecture release.Architecture
+}
+
+// specToSend returns f's spec, or an empty one, with the platform filled in.
+func (f Definition) specToSend() adminapi.FleetSpec {
+	spec := *cmp.Or(f.Spec, &adminapi.FleetSpec{})
+	if f.Architecture != "" {
+		spec.OperatingSystem, spec.Architecture = cmp.Or(spec.OperatingSystem, linux), cmp.Or(spec.Architecture, string(f.Architecture))
+	}
+	return spec
 }
 
 // SyncOutcome is what SyncFleets did with a fleet.
@@ -65,10 +77,12 @@ func SyncFleets(ctx context.Context, server Server, fleets []Definition) ([]Sync
 
 func syncFleet(ctx context.Context, server Server, f Definition) (Synced, error) {
 	synced := Synced{FleetID: f.ID, Outcome: SyncUpdated, RunnerVersion: strings.TrimSpace(f.RunnerVersion)}
+	if f.Spec != nil {
+		f.Spec = new(f.specToSend())
+	}
 	switch row, err := server.GetFleet(ctx, f.ID); {
 	case errors.Is(err, adminapi.ErrFleetNotFound):
-		spec := cmp.Or(f.Spec, &adminapi.FleetSpec{})
-		_, err = server.CreateFleet(ctx, adminapi.CreateFleetRequest{ID: f.ID, RunnerVersion: synced.RunnerVersion, Spec: *spec})
+		_, err = server.CreateFleet(ctx, adminapi.CreateFleetRequest{ID: f.ID, RunnerVersion: synced.RunnerVersion, Spec: f.specToSend()})
 		// A fleet that someone else has just created is updated instead.
 		if !errors.Is(err, adminapi.ErrAlreadyExists) {
 			synced.Outcome = SyncCreated
@@ -91,32 +105,4 @@ func sameSpec(a, b adminapi.FleetSpec) bool {
 		a.Capabilities = b.Capabilities
 	}
 	return reflect.DeepEqual(a, b)
-}
-
-// WaitOptions configures WaitForToken.
-type WaitOptions struct {
-	// Interval is the time between tries; 0 means 2 seconds.
-	Interval time.Duration
-	// Progress, if set, is told the reason for waiting whenever that changes.
-	Progress func(reason error)
-}
-
-// WaitForToken returns nil once the server accepts the token. With a client that
-// reads adminapi.TokenFile, that covers the wait for the file, for the server to
-// start, and for its owner to be set up.
-func WaitForToken(ctx context.Context, server Server, opts WaitOptions) error {
-	for reason := ""; ; {
-		_, err := server.ListFleets(ctx)
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() == nil && err.Error() != reason {
-			if reason = err.Error(); opts.Progress != nil {
-				opts.Progress(err)
-			}
-		}
-		if !pause(ctx, cmp.Or(max(opts.Interval, 0), 2*time.Second)) {
-			return fmt.Errorf("the token was not accepted (%s): %w", cmp.Or(reason, "no answer"), ctx.Err())
-		}
-	}
 }

@@ -42,6 +42,24 @@ func TestSyncFleetsCreatesAndUpdatesButNeverEnables(t *testing.T) {
 	})
 }
 
+func TestSyncedFleetWithoutAPlatformInItsSpecCanLaunch(t *testing.T) {
+	inWorld(t, adminapitest.Options{}, func(w *world) {
+		fleets := []ops.Definition{
+			{ID: "new", RunnerVersion: version, Architecture: "arm64"},
+			{ID: fleetID, RunnerVersion: version, Architecture: "amd64", Spec: &adminapi.FleetSpec{DiskGB: 50}},
+		}
+		for range 2 {
+			_, err := ops.SyncFleets(w.Context(), w.server, fleets)
+			w.wantErr(err, nil)
+		}
+		w.want("writes", w.writes(), 2)
+		for id, want := range map[string]string{"new": "linux/arm64", fleetID: "linux/amd64"} {
+			spec := w.server.Fleet(id).Spec
+			w.want("platform", spec.OperatingSystem+"/"+spec.Architecture, want)
+		}
+	})
+}
+
 func TestSyncFleetsWritesNothingOnBadInputOrAnotherKindOf404(t *testing.T) {
 	inWorld(t, adminapitest.Options{}, func(w *world) {
 		fleets := []ops.Definition{{ID: "new", RunnerVersion: version}, {ID: "versionless"}}
