@@ -12,6 +12,7 @@ import (
 
 	"github.com/superplanehq/fleet-manager/fleet"
 	"github.com/superplanehq/fleet-manager/fleet/cost"
+	"github.com/superplanehq/fleet-manager/fleet/internal/fulldisk"
 )
 
 func read(t *testing.T, dir string, q cost.Query) cost.Report {
@@ -118,6 +119,29 @@ func TestUnwritableDiskIsReportedOnceAndNothingIsLost(t *testing.T) {
 		}
 		p.stop()
 		wantTotal(t, read(t, dir, cost.Query{}), 7*time.Minute, "unknown")
+	})
+}
+
+func TestFullDiskKeepsTheLastFileWholeAndLosesNothing(t *testing.T) {
+	fulldisk.Run(t, func() {
+		synctest.Test(t, func(t *testing.T) {
+			dir := t.TempDir()
+			p := start(t, cost.Options{StateDir: dir})
+			pass(2 * time.Minute)
+			saved := read(t, dir, cost.Query{}).Total.Duration()
+
+			free := fulldisk.Fill(t)
+			pass(5 * time.Minute)
+			wantMessages(t, p.published(fleet.EventWarning, ""), "Scaling is not affected")
+			wantTotal(t, read(t, dir, cost.Query{}), saved, "unknown")
+			if litter, _ := filepath.Glob(filepath.Join(dir, "cost", ".*")); len(litter) > 0 {
+				t.Errorf("failed writes left %v", litter)
+			}
+
+			free()
+			p.stop()
+			wantTotal(t, read(t, dir, cost.Query{}), 7*time.Minute, "unknown")
+		})
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/superplanehq/fleet-manager/adminapi"
+	"github.com/superplanehq/fleet-manager/fleet"
 )
 
 // origin names the step in the overrides that it makes.
@@ -32,13 +33,16 @@ func (w *worker) change(ctx context.Context, u undo) (string, error) {
 		return "The new values are in force.", nil
 	}
 	w.say("Waiting for a canary to register.")
+	image := w.image()
 	proof, err := w.manager.Prove(ctx, w.fleetID)
 	switch {
 	case err != nil:
 		w.mu.Lock()
-		defer w.mu.Unlock()
 		w.step().Console = proof.Console
-		return "", err
+		w.mu.Unlock()
+		return "", w.whyUnproven(err)
+	case w.image() != image:
+		return "", errors.New("someone changed the fleet's image while it was being proven")
 	case w.op.Kind == KindSetRunnerVersion && proof.RunnerVersion != w.op.version:
 		return "", fmt.Errorf("someone changed the fleet's version to %s before the canary was launched", proof.RunnerVersion)
 	default:
@@ -46,8 +50,26 @@ func (w *worker) change(ctx context.Context, u undo) (string, error) {
 	}
 }
 
+// whyUnproven keeps the blame off a release whose fleet someone stopped meanwhile.
+func (w *worker) whyUnproven(err error) error {
+	if s, _ := w.status(); s.Cause == fleet.CauseDisabled || s.Cause == fleet.CausePaused {
+		return fmt.Errorf("the fleet was %s during the step, so the change is not proven: %w", s.Cause, err)
+	}
+	return err
+}
+
+// image returns the fleet's image in the config in force.
+func (w *worker) image() string {
+	if f, ok := w.live.Config().Fleet(w.fleetID); ok {
+		return f.ProviderConfig.Describe().Image
+	}
+	return ""
+}
+
+// updateRow sees a request through even if ctx ends. One that was abandoned could
+// still land after the step has been put back.
 func (w *worker) updateRow(ctx context.Context, update adminapi.FleetUpdate) error {
-	if _, err := persist(ctx, func() (adminapi.Fleet, error) { return w.live.Client().UpdateFleet(ctx, w.fleetID, update) }); err != nil {
+	if _, err := persist(ctx, func() (adminapi.Fleet, error) { return w.live.Client().UpdateFleet(w.alive, w.fleetID, update) }); err != nil {
 		return fmt.Errorf("update the fleet on the server: %w", err)
 	}
 	w.manager.Wake()

@@ -133,6 +133,25 @@ func TestStateOfFormat1Opens(t *testing.T) {
 	})
 }
 
+// A command and the manager that it asks may be of different releases.
+func TestRequestsOfFormat1AreAnsweredInFormat1(t *testing.T) {
+	inWorld(t, threeFleets, func(w *world) {
+		inbox := filepath.Join(w.dir, "state", "inbox")
+		must(w.t, os.CopyFS(inbox, os.DirFS("testdata/inbox-v1")))
+		w.start()
+		equal(w.t, w.overrides(), []string{"a warmCapacity=2"})
+		for name, want := range map[string]string{
+			"1-submit": `"job":{"id":"20000101-`,
+			"2-cancel": `"error":"nosuchjob:\"19991231-235000-4f1a9c\""`,
+			"3-clear":  "}",
+		} {
+			text, err := os.ReadFile(filepath.Join(inbox, name+".reply"))
+			must(w.t, err)
+			contains(w.t, strings.Join(strings.Fields(string(text)), ""), `{"kind":"reply","version":1,"data":{`+want)
+		}
+	})
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(onAll(2, upgrade+", {setVariables: {aws: {ami: [1, {a: b}]}}}, {destroy: {}}"))
 	f.Add(`{"targets": {"ids": [null]}, "operations": [null, {"setRunnerVersion": {"version": 1}}]}`)

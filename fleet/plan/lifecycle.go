@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// brokenFor is how long a fault that needs a person may last before a deploy fails.
+	// brokenFor is how long a fault that needs a person may last before a step fails.
 	brokenFor = 30 * time.Second
 	// settledFor is how long a fleet that a limit keeps short of spares must launch
 	// nothing to count as healthy.
@@ -26,7 +27,14 @@ func (w *worker) destroy(ctx context.Context) (string, error) {
 	if err := w.updateRow(ctx, adminapi.FleetUpdate{Enabled: new(false)}); err != nil {
 		return "", err
 	}
+	var unseen streak
 	return "The fleet is disabled, and has no machine left.", w.await(ctx, func(s fleet.FleetStatus) (bool, error) {
+		if unseen.lasted(s.Cause != fleet.CauseDisabled, brokenFor) {
+			unseen = streak{}
+			if row, err := w.live.Client().GetFleet(ctx, w.fleetID); err == nil && row.Enabled {
+				return false, errors.New("someone has enabled the fleet again")
+			}
+		}
 		if !s.Ready || s.Cause != fleet.CauseDisabled {
 			w.say("Waiting for the manager to see the fleet disabled; its cause is %s.", s.Cause)
 			return false, nil
@@ -58,9 +66,8 @@ func (w *worker) deploy(ctx context.Context) (string, error) {
 	var broken, settled streak
 	group.Go(func() error {
 		return w.await(ctx, func(s fleet.FleetStatus) (bool, error) {
-			needsPerson := s.Cause == fleet.CauseBootFailing || s.Cause == fleet.CauseMisconfigured || s.Cause == fleet.CauseReleaseUnavailable
-			if broken.lasted(needsPerson, brokenFor) {
-				return false, fmt.Errorf("the fleet's cause is %s: %s", s.Cause, s.Message)
+			if broken.lasted(needsPerson(s.Cause), brokenFor) {
+				return false, fmt.Errorf("the fleet's cause is %s: %s", s.Cause, cmp.Or(s.Message, s.Advice))
 			}
 			select {
 			case <-replaced:
@@ -76,6 +83,13 @@ func (w *worker) deploy(ctx context.Context) (string, error) {
 		})
 	})
 	return "The fleet is enabled and healthy.", group.Wait()
+}
+
+// needsPerson reports whether a cause stays until someone acts.
+func needsPerson(c fleet.Cause) bool {
+	return slices.Contains([]fleet.Cause{
+		fleet.CauseBootFailing, fleet.CauseMisconfigured, fleet.CauseReleaseUnavailable, fleet.CausePaused, fleet.CauseDisabled,
+	}, c)
 }
 
 // healthy counts busy runners with the spares, since tasks take spares as they come.
@@ -105,16 +119,25 @@ func (s *streak) lasted(holds bool, d time.Duration) bool {
 // await reads the fleet's status until done says so.
 func (w *worker) await(ctx context.Context, done func(fleet.FleetStatus) (bool, error)) error {
 	for sleep(ctx, 2*pollEvery) {
-		fleets := w.manager.Status().Fleets
-		i := slices.IndexFunc(fleets, func(s fleet.FleetStatus) bool { return s.ID == w.fleetID && !s.Removed })
-		if i < 0 {
+		s, kept := w.status()
+		if !kept {
 			return errLeft
 		}
-		if ok, err := done(fleets[i]); ok || err != nil {
+		if ok, err := done(s); ok || err != nil {
 			return err
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// status returns the fleet's status, or false if it has left the config.
+func (w *worker) status() (fleet.FleetStatus, bool) {
+	for _, s := range w.manager.Status().Fleets {
+		if s.ID == w.fleetID && !s.Removed {
+			return s, true
+		}
+	}
+	return fleet.FleetStatus{}, false
 }
 
 var errLeft = errors.New("the fleet has left the config")

@@ -192,3 +192,14 @@ func TestJobsHoldNoSecret(t *testing.T) {
 		}
 	})
 }
+
+func TestSettingTheKeyRunnerVersionAloneWarns(t *testing.T) {
+	inWorld(t, threeFleets, func(w *world) {
+		const key = "{setVariables: {runnerVersion: v1.4.0}}"
+		for operations, warnings := range map[string]int{key: 1, upgrade + ", " + key: 0} {
+			outline, err := parse(w.t, onA(operations)).Preview(w.t.Context(), w.config(), w.http())
+			must(w.t, err)
+			equal(w.t, len(outline.Warnings), warnings)
+		}
+	})
+}

@@ -93,7 +93,15 @@ func (p *Plan) outline(c *config.Config) (Outline, error) {
 		o.Warnings = append(o.Warnings, fmt.Sprintf(
 			"sync-fleets would undo this plan's version for %s: change runnerVersion in the config file too.", someOf(undone)))
 	}
+	if p.setsOnlyTheConfigsVersion() {
+		o.Warnings = append(o.Warnings, "The key runnerVersion changes only what sync-fleets sends: use setRunnerVersion to upgrade the fleets.")
+	}
 	return o, m.err()
+}
+
+func (p *Plan) setsOnlyTheConfigsVersion() bool {
+	return slices.ContainsFunc(p.operations, func(op operation) bool { return op.lines["runnerversion"] > 0 }) &&
+		!slices.ContainsFunc(p.operations, func(op operation) bool { return op.Kind == KindSetRunnerVersion })
 }
 
 // selectFleets returns the targets in the order of ids, or else of the config.
