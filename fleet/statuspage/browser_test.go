@@ -28,6 +28,7 @@ func TestPageInChromium(t *testing.T) {
 		"a hundred fleets, live":          showsManyFleetsLive,
 		"text stays text on a dark phone": keepsTextAsText,
 		"jobs":                            showsJobs,
+		"a real job":                      showsARealJob,
 		"behind a token, under a prefix":  worksBehindATokenAndAPrefix,
 	} {
 		t.Run(name, func(t *testing.T) { story(tab{t, browser.ctx}) })

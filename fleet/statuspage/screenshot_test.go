@@ -27,10 +27,21 @@ import (
 
 var screenshots = flag.String("screenshots", "", "directory for pictures of the page; fleets-light.png is docs/status-page.png")
 
-// recording holds a page's replies, by route and fleet.
+// recording holds a page's replies, by route and fleet or job.
 type recording map[string][]byte
 
-func recordingKey(u *url.URL) string { return u.Path + " " + u.Query().Get("fleet") }
+func recordingKey(u *url.URL) string {
+	return u.Path + " " + u.Query().Get("fleet") + u.Query().Get("id")
+}
+
+// ServeHTTP plays the recording, and leaves the page's own files to a real Page.
+func (replies recording) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if reply, ok := replies[recordingKey(r.URL)]; ok {
+		_, _ = w.Write(reply)
+	} else {
+		must(statuspage.New(script(), statuspage.Options{})).ServeHTTP(w, r)
+	}
+}
 
 // recordRush runs a real manager through some busy minutes in virtual time. A
 // browser cannot join that time, so it is shown the replies of the last moment.
@@ -78,14 +89,7 @@ func recordRush(t *testing.T) recording {
 
 func TestRealManagerInChromium(t *testing.T) {
 	b := openChromium(t)
-	replies, files := recordRush(t), must(statuspage.New(script(), statuspage.Options{}))
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if reply, ok := replies[recordingKey(r.URL)]; ok {
-			_, _ = w.Write(reply)
-		} else {
-			files.ServeHTTP(w, r)
-		}
-	}))
+	server := httptest.NewServer(recordRush(t))
 	defer server.Close()
 
 	b.do(chromedp.Navigate(server.URL))
