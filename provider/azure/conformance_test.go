@@ -43,7 +43,7 @@ func TestConformance(t *testing.T) {
 				server := httptest.NewServer(sim)
 				t.Cleanup(server.Close)
 				p, err := azure.New(t.Context(), config(zones("1", "2"), spot, func(c *azure.Config) { c.BootDiagnostics = true }),
-					azure.Options{Credentials: azuresim.Credential{}, Endpoint: server.URL, HTTPClient: server.Client(), PollInterval: tick})
+					azure.Options{Credentials: signedIn{}, Endpoint: server.URL, HTTPClient: server.Client(), PollInterval: tick})
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -54,7 +54,7 @@ func TestSwappingBackFindsAndFullyDeletesOurVM(t *testing.T) {
 		options.Cloud.Services = map[cloud.ServiceName]cloud.ServiceConfiguration{
 			cloud.ResourceManager: {Endpoint: azuresim.Endpoint, Audience: azuresim.Endpoint},
 		}
-		client, err := armcompute.NewVirtualMachinesClient(azuresim.Subscription, azuresim.Credential{}, &options)
+		client, err := armcompute.NewVirtualMachinesClient(azuresim.Subscription, signedIn{}, &options)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -66,7 +66,7 @@ func TestFromAConfigFile(t *testing.T) {
 func TestExampleConfigLoads(t *testing.T) {
 	c, err := fleetconfig.Load(fleetconfig.Options{
 		Path:      "../../examples/config/config.azure.example.json",
-		Providers: []provider.Factory{azure.Factory(azure.Options{Credentials: azuresim.Credential{}, Endpoint: azuresim.Endpoint})},
+		Providers: []provider.Factory{azure.Factory(azure.Options{Credentials: signedIn{}, Endpoint: azuresim.Endpoint})},
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -1,6 +1,7 @@
 package azure_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/goleak"
@@ -68,8 +71,14 @@ func marks(o provider.Owner, runnerID string) map[string]string {
 	}
 }
 
+type signedIn struct{}
+
+func (signedIn) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	return azcore.AccessToken{Token: azuresim.AccessToken, ExpiresOn: time.Now().Add(time.Hour)}, nil
+}
+
 func reach(sim *azuresim.Cloud) azure.Options {
-	return azure.Options{Credentials: azuresim.Credential{}, Endpoint: azuresim.Endpoint, HTTPClient: cloudtest.Client(sim)}
+	return azure.Options{Credentials: signedIn{}, Endpoint: azuresim.Endpoint, HTTPClient: cloudtest.Client(sim)}
 }
 
 // world is a provider and its simulated cloud, in virtual time.

@@ -7,12 +7,8 @@
 package azuresim
 
 import (
-	"context"
 	"sync"
 	"time"
-
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
 	"github.com/superplanehq/fleet-manager/provider/internal/cloudtest"
 )
@@ -37,7 +33,6 @@ const (
 	Endpoint = "https://127.0.0.1"
 
 	galleryImage = GroupID + "/providers/Microsoft.Compute/galleries/ci/images/runner"
-	accessToken  = "simulated-access-token"
 )
 
 // Options tunes a Cloud. The zero value answers at once and never throttles.
@@ -125,10 +120,5 @@ func (c *Cloud) spawn(f func()) {
 	}
 }
 
-// Credential hands out the one token that a Cloud accepts.
-type Credential struct{}
-
-// GetToken implements azcore.TokenCredential.
-func (Credential) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
-	return azcore.AccessToken{Token: accessToken, ExpiresOn: time.Now().Add(time.Hour)}, nil
-}
+// AccessToken is the one token that a Cloud accepts.
+const AccessToken = "simulated-access-token"

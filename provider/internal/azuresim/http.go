@@ -58,7 +58,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	call, name, handle := c.route(r)
 	c.Serve(w, r, call, func(w http.ResponseWriter, r *http.Request) {
 		// Blob storage takes the URL's signature, and must never see the token.
-		if (r.Header.Get("Authorization") == "Bearer "+accessToken) == (call == GetConsole) {
+		if (r.Header.Get("Authorization") == "Bearer "+AccessToken) == (call == GetConsole) {
 			failure(http.StatusUnauthorized, "InvalidAuthenticationToken", "The access token is not valid here.").write(w)
 			return
 		}

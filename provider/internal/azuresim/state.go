@@ -159,10 +159,3 @@ func (c *Cloud) Change(name string, edit func(*VM)) {
 func (c *Cloud) PowerOff(name string) {
 	c.Change(name, func(vm *VM) { vm.Power = "stopped" })
 }
-
-// Evict makes a machine vanish, as a spot reclaim does.
-func (c *Cloud) Evict(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.remove(name)
-}

@@ -1,0 +1,103 @@
+package aws
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/superplanehq/fleet-manager/provider"
+	"github.com/superplanehq/fleet-manager/provider/internal/cloud"
+	"github.com/superplanehq/fleet-manager/provider/internal/placement"
+)
+
+const (
+	rootDevice = "/dev/sda1"
+	dataDevice = "/dev/sdf"
+)
+
+// clientToken differs for each request that a runner may need, since a refusal
+// uses a token up. For the plain request it equals that of SuperPlane's manager.
+func (c *Config) clientToken(runnerID string, o placement.Offering, cold bool) string {
+	const room = 64 - len("-") - 16
+	prefix := runnerID[:min(len(runnerID), room)]
+	key := prefix + "\x00" + o.Zone
+	if o.Spot || cold || o.Type != c.types()[0] || prefix != runnerID {
+		key = fmt.Sprintf("%s\x00%s\x00%s\x00%t\x00%t", runnerID, o.Zone, o.Type, o.Spot, cold)
+	}
+	sum := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("%s-%x", prefix, sum[:8])
+}
+
+// runInput is a launch without its user data and client token. The same arguments
+// give the same request.
+func (c *Config) runInput(req provider.CreateRequest, o placement.Offering, cold bool) *ec2.RunInstancesInput {
+	var tags []types.Tag
+	marks := cloud.Tags(req, c.Architecture, c.ResourceTags)
+	for _, key := range slices.Sorted(maps.Keys(marks)) {
+		tags = append(tags, types.Tag{Key: &key, Value: new(marks[key])})
+	}
+	in := &ec2.RunInstancesInput{
+		MinCount:                          new(int32(1)),
+		MaxCount:                          new(int32(1)),
+		ImageId:                           &c.AMI,
+		InstanceType:                      types.InstanceType(o.Type),
+		SubnetId:                          &o.Zone,
+		SecurityGroupIds:                  c.SecurityGroupIDs,
+		BlockDeviceMappings:               c.volumes(cold),
+		MetadataOptions:                   &types.InstanceMetadataOptionsRequest{HttpTokens: types.HttpTokensStateRequired},
+		InstanceInitiatedShutdownBehavior: types.ShutdownBehaviorTerminate,
+		// Existing roles may tag nothing else.
+		TagSpecifications: []types.TagSpecification{
+			{ResourceType: types.ResourceTypeInstance, Tags: tags},
+			{ResourceType: types.ResourceTypeVolume, Tags: tags},
+		},
+	}
+	if strings.TrimSpace(c.KeyName) != "" {
+		in.KeyName = &c.KeyName
+	}
+	if strings.TrimSpace(c.IAMInstanceProfile) != "" {
+		in.IamInstanceProfile = &types.IamInstanceProfileSpecification{Name: &c.IAMInstanceProfile}
+	}
+	if c.Machine.NestedVirtualization {
+		in.CpuOptions = &types.CpuOptionsRequest{NestedVirtualization: types.NestedVirtualizationSpecificationEnabled}
+	}
+	if o.Spot {
+		in.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{
+			MarketType: types.MarketTypeSpot,
+			SpotOptions: &types.SpotMarketOptions{
+				SpotInstanceType:             types.SpotInstanceTypeOneTime,
+				InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
+			},
+		}
+	}
+	return in
+}
+
+func (c *Config) volumes(cold bool) []types.BlockDeviceMapping {
+	gp3 := func(device string, size int) types.BlockDeviceMapping {
+		return types.BlockDeviceMapping{DeviceName: &device, Ebs: &types.EbsBlockDevice{
+			VolumeType: types.VolumeTypeGp3, VolumeSize: new(int32(size)), DeleteOnTermination: new(true),
+		}}
+	}
+	root := gp3(rootDevice, c.VolumeSizeGB)
+	if c.VolumeIOPS > 0 {
+		root.Ebs.Iops = new(int32(c.VolumeIOPS))
+	}
+	if c.VolumeThroughputMBps > 0 {
+		root.Ebs.Throughput = new(int32(c.VolumeThroughputMBps))
+	}
+	disk := c.Machine.DataDisk
+	if disk == nil || disk.LocalNVMe { // EC2 attaches local NVMe disks unasked
+		return []types.BlockDeviceMapping{root}
+	}
+	data := gp3(dataDevice, disk.SizeGB)
+	if disk.Snapshot != "" && !cold {
+		data.Ebs.SnapshotId = &disk.Snapshot
+	}
+	return []types.BlockDeviceMapping{root, data}
+}
