@@ -48,10 +48,13 @@ func TestPlanFilesAsPeopleSaveThem(t *testing.T) {
 func TestMistakesInAPlanFile(t *testing.T) {
 	const targets = "targets: {ids: [a]}\n"
 	for text, want := range map[string]string{
-		"operations: [{deploy: true}]":                                "line 1: targets: selects nothing",
-		"targets: {labels: {}, ids: []}\noperations: [{deploy: on}]":  "line 1: targets: selects nothing",
-		"targets: {provider: aws, ids: []}\noperations: [deploy: on]": "line 1: targets.ids: is empty",
-		"targets: {label: {a: b}}\noperations: [{deploy: true}]":      `line 1: targets.label: unknown key: did you mean "labels"?`,
+		"operations: [{deploy: true}]":                                         "line 1: targets: selects nothing",
+		"targets: {labels: {}, ids: []}\noperations: [{deploy: on}]":           "line 1: targets: selects nothing",
+		"targets: {provider: aws, ids: []}\noperations: [deploy: on]":          "line 1: targets.ids: is empty",
+		"targets:\n  provider: aws\n  ids:\n  # - a\noperations: [deploy: on]": "line 1: targets.ids: is empty",
+		"targets: {provider: aws, labels: {}}\noperations: [deploy: on]":       "line 1: targets.labels: is empty",
+		"targets: {provider: '', labels: {a: b}}\noperations: [deploy: on]":    "line 1: targets.provider: is empty",
+		"targets: {label: {a: b}}\noperations: [{deploy: true}]":               `line 1: targets.label: unknown key: did you mean "labels"?`,
 		targets: "line 1: operations: is required",
 		targets + "batchSize: -1\noperations: [{deploy: true}]":          "line 2: batchSize: must be 1 or more",
 		targets + "operations: [deploy]":                                 "line 2: operations[0]: must be a block",
@@ -77,6 +80,8 @@ func TestPlanThatDoesNotFitTheConfig(t *testing.T) {
 		const set = "targets: {provider: aws}\noperations:\n- setVariables:\n    maxCapacity: 2\n"
 		for text, want := range map[string]string{
 			"{targets: {labels: {tier: prod}}, operations: [deploy: true]}":       "line 1: targets: matches no fleet",
+			"{targets: {labels: {tier: CI}}, operations: [deploy: true]}":         `line 1: targets: matches no fleet of the config: none has tier: "CI"; did you mean "ci"?`,
+			"{targets: {labels: {team: x}}, operations: [deploy: true]}":          `line 1: targets: matches no fleet of the config: none has the label "team"`,
 			"{targets: {ids: [a], provider: docker}, operations: [deploy: true]}": "line 1: targets: matches no fleet",
 			"{targets: {ids: [a, z]}, operations: [deploy: true]}":                `line 1: targets.ids[1]: the config has no fleet "z"`,
 			onA("setRunnerVersion: 1.4.0"):                                        "line 1: operations[0].setRunnerVersion: ",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -125,9 +126,27 @@ func (p *Plan) selectFleets(c *config.Config, m *misfits) []string {
 		}
 	}
 	if len(selected) == 0 && len(m.problems) == 0 {
-		m.add("", 0, "targets", "matches no fleet of the config: a fleet must meet all of ids, labels and provider")
+		m.add("", 0, "targets", "matches no fleet of the config: %s", p.targets.whyNone(c.Fleets))
 	}
 	return selected
+}
+
+// whyNone names a label whose value no fleet has, if there is one.
+func (s selector) whyNone(fleets []config.Fleet) string {
+	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
+		var values []string
+		for _, f := range fleets {
+			if value, ok := f.Labels[name]; ok && !slices.Contains(values, value) {
+				values = append(values, value)
+			}
+		}
+		if len(values) == 0 {
+			return fmt.Sprintf("none has the label %q", name)
+		} else if !slices.Contains(values, s.Labels[name]) {
+			return fmt.Sprintf("none has %s: %q; %s", name, s.Labels[name], document.OneOf(s.Labels[name], values))
+		}
+	}
+	return "a fleet must meet all of ids, labels and provider"
 }
 
 // try returns the config after op, and the values that change in it.

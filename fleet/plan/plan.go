@@ -9,7 +9,9 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/superplanehq/fleet-manager/fleet"
@@ -71,6 +73,7 @@ func Parse(name string, data []byte) (*Plan, error) {
 		var f planFile
 		if d.Decode(root, "", document.Target{Struct: &f}); root.Kind == document.Map || root.Kind == document.Null {
 			p.complete(d, f)
+			p.checkTargets(d, root.Get("targets"))
 		}
 	}
 	// What a config gets away with for the sake of old files, a plan does not.
@@ -94,12 +97,6 @@ func (p *Plan) complete(d *document.Decoder, f planFile) {
 	for i, id := range p.targets.IDs {
 		p.targets.IDs[i] = strings.TrimSpace(id)
 	}
-	if len(p.targets.IDs)+len(p.targets.Labels) == 0 && p.targets.Provider == "" {
-		d.Errorf("targets", "selects nothing: set ids, labels or provider")
-	} else if d.Has("targets.ids") && len(p.targets.IDs) == 0 {
-		// Ignoring it would widen the plan to every fleet that the rest selects.
-		d.Errorf("targets.ids", "is empty: list some fleets, or remove the key")
-	}
 	if p.batchSize < 0 {
 		d.Errorf("batchSize", "must be 1 or more")
 	}
@@ -108,6 +105,22 @@ func (p *Plan) complete(d *document.Decoder, f planFile) {
 	}
 	for i, node := range f.Operations {
 		p.operations = append(p.operations, parseOperation(d, node, document.Index("operations", i)))
+	}
+}
+
+// checkTargets refuses a condition that is written but empty, as when its items are
+// commented out. Ignoring it would widen the plan to every fleet that the rest selects.
+// Only the word null stands for an absent one.
+func (p *Plan) checkTargets(d *document.Decoder, written *document.Node) {
+	sizes := map[string]int{"ids": len(p.targets.IDs), "labels": len(p.targets.Labels), "provider": len(p.targets.Provider)}
+	if sizes["ids"]+sizes["labels"]+sizes["provider"] == 0 {
+		d.Errorf("targets", "selects nothing: set ids, labels or provider")
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(sizes)) {
+		if n := written.Get(key); sizes[key] == 0 && n != nil && (n.Kind != document.Null || n.Omitted) {
+			d.Errorf("targets."+key, "is empty: give it a value, or remove the key")
+		}
 	}
 }
 

@@ -37,7 +37,9 @@ type Node struct {
 	// Text is a scalar's spelling.
 	Text string
 	// Plain marks a scalar that had no quotes.
-	Plain   bool
+	Plain bool
+	// Omitted marks a null that was written as nothing at all, as in "key:".
+	Omitted bool
 	Items   []*Node
 	Entries []Entry
 

@@ -112,7 +112,9 @@ func (c converter) convert(y *yaml.Node, depth int) *Node {
 		if !c.fillMap(n, y, children) {
 			return nil
 		}
-	case y.ShortTag() != "!!null":
+	case y.ShortTag() == "!!null":
+		n.Omitted = y.Value == ""
+	default:
 		n.Kind, n.Text, n.Plain = Scalar, y.Value, y.Style == 0 || y.ShortTag() == "!!int"
 		if y.ShortTag() == "!!binary" && y.Decode(&n.Text) != nil {
 			c.d.add(line, "", "a !!binary value must be base64")
