@@ -38,6 +38,8 @@ type leaver struct {
 	listed        bool
 	unlistedUntil time.Time
 	deletedAt     time.Time
+	// missed counts the listings in a row that had no machine.
+	missed int
 
 	canceled, lost, stuck, done bool
 }
@@ -153,6 +155,9 @@ func (d *drain) retire(ctx context.Context, l *leaver, racing bool) error {
 
 // remove deletes those machines of a runner that may go, and notes when all have.
 func (d *drain) remove(ctx context.Context, l *leaver) error {
+	if l.missed++; len(l.machines) > 0 {
+		l.missed = 0
+	}
 	if l.record.State == adminapi.RunnerBusy && len(l.machines) == 0 && !l.lost && d.spec.Provider != nil {
 		// With no machine and no heartbeat, only the server's timeout is left to wait for.
 		l.lost = d.since(ctx, d.spec.ID, l.record.LastSeenAt) >= listLag
@@ -190,7 +195,9 @@ func (d *drain) remove(ctx context.Context, l *leaver) error {
 
 // finish lets go of a runner that has ended and has no machine listed.
 func (d *drain) finish(ctx context.Context, l *leaver) error {
-	if l.done || l.mayAppear() {
+	// One listing may lack a machine that nobody has deleted.
+	doubtful := d.spec.Provider != nil && l.deletedAt.IsZero() && l.missed < 2
+	if l.done || doubtful || l.mayAppear() {
 		return nil
 	}
 	if d.spec.Provider != nil && l.id != "" && !l.lost {

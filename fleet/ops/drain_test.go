@@ -3,6 +3,7 @@ package ops_test
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/superplanehq/fleet-manager/adminapi/adminapitest"
 	"github.com/superplanehq/fleet-manager/fleet"
 	"github.com/superplanehq/fleet-manager/fleet/ops"
+	"github.com/superplanehq/fleet-manager/provider"
 	"github.com/superplanehq/fleet-manager/provider/providertest"
 )
 
@@ -231,5 +233,27 @@ func TestOnlyConfiguredFleetsAreChanged(t *testing.T) {
 		for _, mistake := range []string{"ManagerID", "Server", "empty or repeated"} {
 			w.wantErrText(err, mistake)
 		}
+	})
+}
+
+// forgetful is a provider whose first listing lacks every machine.
+type forgetful struct {
+	provider.Provider
+	listed atomic.Bool
+}
+
+func (f *forgetful) List(ctx context.Context, owner provider.Owner) ([]provider.Machine, error) {
+	if !f.listed.Swap(true) {
+		return nil, nil
+	}
+	return f.Provider.List(ctx, owner)
+}
+
+func TestOneListingThatLacksAMachineDoesNotFinishADrain(t *testing.T) {
+	inBothModes(t, func(w *world) {
+		w.plant(fleetID, adminapitest.PlantOptions{})
+		w.opts.Fleets[0].Provider = &forgetful{Provider: w.cloud}
+		w.wantDrained(ops.DrainOptions{}, ops.DrainStatus{}, 0, time.Minute)
+		w.want("machines", len(w.cloud.Machines()), 0)
 	})
 }
