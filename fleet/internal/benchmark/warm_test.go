@@ -128,6 +128,9 @@ func BenchmarkAdaptiveWarm(b *testing.B) {
 }
 
 func TestAdaptiveWarmHalvesTheIdleTimeOfAWorkingDay(t *testing.T) {
+	if testing.Short() {
+		t.Skip("simulates two whole days")
+	}
 	arrivals := workingDay(2)
 	got := measureDay(t, arrivals, fleet.Policy{AdaptiveWarmMax: mostSpares})
 	atMost(t, "share of tasks that waited", got.waiting, mostWaiting)
