@@ -18,6 +18,11 @@ import (
 var version string
 
 func main() {
+	// A large installation then fits a 128 MiB container, for a little more CPU.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+
 	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A later signal ends the process at once. One that follows within a second is
 	// the same request: some supervisors signal the process and then its group.

@@ -16,7 +16,7 @@ const (
 	// maxPins bounds the runners remembered, apart from those being launched.
 	maxPins = 2048
 	// pinLifetime outlasts a registration token, and so any repeat of its launch.
-	pinLifetime = time.Hour
+	pinLifetime = 15 * time.Minute
 )
 
 // outcome is what the calls for one runner have come to. It only rises, until a
