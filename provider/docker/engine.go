@@ -89,9 +89,9 @@ func (e *engine) client(ctx context.Context) (*client.Client, error) {
 // net/http gives an empty one to a transport on its first use.
 func (e *engine) scheme() string {
 	secure := e.endpoint.tls != nil
-	if t, ok := e.http.Transport.(*http.Transport); ok && t.TLSClientConfig != nil {
-		c := t.TLSClientConfig
-		secure = secure || c.RootCAs != nil || len(c.Certificates) > 0 || c.GetClientCertificate != nil || c.InsecureSkipVerify
+	if t, ok := e.http.Transport.(*http.Transport); ok && !secure {
+		c := t.Clone().TLSClientConfig // unlike a read of the field, Clone cannot race with that first use
+		secure = c != nil && (c.RootCAs != nil || len(c.Certificates) > 0 || c.GetClientCertificate != nil || c.InsecureSkipVerify)
 	}
 	if secure {
 		return "https"
