@@ -40,7 +40,7 @@ func TestTwentyTasksRunInContainersAcrossAKill(t *testing.T) {
 	const tasks = 20
 	in, id := newInstallation(t), "kill-"+strings.ToLower(rand.Text()[:10])
 	// The image has a volume, so that each container gets an anonymous one.
-	words(t, `CGO_ENABLED=0 go build -o "$1/runner" ../../adminapi/adminapitest/cmd/runner
+	words(t, `GOFLAGS= CGO_ENABLED=0 go build -o "$1/runner" ../../adminapi/adminapitest/cmd/runner
 		tar -C "$1" -c runner | docker import -c 'ENTRYPOINT ["/runner"]' -c 'VOLUME /scratch' - "$2"`, t.TempDir(), id)
 	const containers = `docker ps -aq --filter "label=superplane.fleet-manager-id=$1"`
 	t.Cleanup(func() { words(t, containers+` | xargs -r docker rm -fv; docker rmi "$1"`, id) })

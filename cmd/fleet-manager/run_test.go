@@ -46,7 +46,7 @@ func TestFailureToStartIsOneErrorLine(t *testing.T) {
 	in := newInstallation(t)
 	for want, top := range map[string]string{
 		`config.yaml: line 7.*did you mean "stateDir(?s:.*)line 8`: "stateDri: x\nhttp: {requestTimeout: soon}",
-		"status.listen: .*address already in use":                              "stateDir: state\nstatus: {listen: '" + occupy(t) + "'}",
+		"status.listen: .*address already in use":                  "stateDir: state\nstatus: {listen: '" + occupy(t) + "'}",
 		"no-such-token": "status: {listen: '" + occupy(t) + "', tokenFile: no-such-token}",
 	} {
 		in.configure(top, "")

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,11 @@ func (a *app) withPlanClient(cmd *cobra.Command, run func(ctx context.Context, c
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), client, args)
+		err = run(cmd.Context(), client, args)
+		if errors.Is(err, plan.ErrUnknownJob) {
+			err = fmt.Errorf("%w; `fleet-manager plan jobs` lists them", err)
+		}
+		return err
 	}
 	return a.withJSON(cmd)
 }

@@ -26,6 +26,6 @@ func (t requestLog) RoundTrip(req *http.Request) (*http.Response, error) {
 		status = reply.StatusCode
 	}
 	t.log.Info("Request", "method", req.Method, "host", req.URL.Host, "path", req.URL.Path, "status", status,
-		"seconds", time.Since(start).Round(time.Millisecond).Seconds())
+		"seconds", float64(time.Since(start).Milliseconds())/1000)
 	return reply, err
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/superplanehq/fleet-manager/bootstrap"
 	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/fleet/cost"
 	"github.com/superplanehq/fleet-manager/fleet/statuspage"
@@ -73,13 +72,9 @@ func (s *service) price(fleetID string) (hourly float64, ok bool) {
 // OTLP returns the config's settings for the exporters.
 func OTLP(cfg *config.Config) telemetry.OTLP {
 	from := cfg.Telemetry.OTLP
-	headers := map[string]bootstrap.Token{}
-	for name, value := range from.Headers {
-		headers[name] = bootstrap.Token(value)
-	}
 	return telemetry.OTLP{
 		Endpoint:      from.Endpoint,
-		Headers:       headers,
+		Headers:       from.Headers,
 		Temporality:   telemetry.Temporality(from.Temporality),
 		DisableLogs:   from.Logs != nil && !*from.Logs,
 		DisableTraces: from.Traces != nil && !*from.Traces,
