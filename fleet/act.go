@@ -169,7 +169,7 @@ func (k *keeper) ended(r *runner, reason Reason, result retire.Result) {
 func (k *keeper) deleteTask(r *runner, m *machine, reason Reason) task {
 	p, target := k.spec.Provider, m.Machine
 	return func(ctx context.Context) (func(), error) {
-		_, err := call(ctx, k.calls, callKey{"provider", "Delete"}, deleteTimeout, func(ctx context.Context) (struct{}, error) {
+		_, err := call(ctx, k.totals, callKey{"provider", "Delete"}, deleteTimeout, func(ctx context.Context) (struct{}, error) {
 			return struct{}{}, p.Delete(ctx, target)
 		})
 		if err != nil {
@@ -236,7 +236,7 @@ func (k *keeper) consoleOf(ctx context.Context, p provider.Provider, m provider.
 	if !ok {
 		return ""
 	}
-	text, _ := call(ctx, k.calls, callKey{"provider", "Console"}, consoleTimeout, func(ctx context.Context) (string, error) {
+	text, _ := call(ctx, k.totals, callKey{"provider", "Console"}, consoleTimeout, func(ctx context.Context) (string, error) {
 		return reader.Console(ctx, m)
 	})
 	return text

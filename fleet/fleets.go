@@ -68,6 +68,14 @@ func (m *Manager) SetFleets(fleets []Spec, limits ...Limit) error {
 	return nil
 }
 
+// totalsOf returns the counters that a fleet has, or new ones. The caller holds m.mu.
+func (m *Manager) totalsOf(fleetID string) *totals {
+	if i := slices.IndexFunc(m.keepers, func(k *keeper) bool { return k.id == fleetID }); i >= 0 {
+		return m.keepers[i].totals
+	}
+	return newTotals()
+}
+
 func (k *keeper) isAt(info provider.Info) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()

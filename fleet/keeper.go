@@ -18,7 +18,7 @@ type keeper struct {
 	id     string
 	opts   Options
 	server Server
-	calls  *callLog
+	totals *totals
 	bus    *bus
 	member *share.Member
 	turns  *turnstiles
@@ -52,12 +52,12 @@ type keeper struct {
 
 func newKeeper(m *Manager, spec Spec, lane *pace.Lane) *keeper {
 	k := &keeper{
-		id: spec.ID, opts: m.opts, bus: m.bus, turns: m.turns, calls: &callLog{},
+		id: spec.ID, opts: m.opts, bus: m.bus, turns: m.turns, totals: m.totalsOf(spec.ID),
 		inbox: make(chan func(), 64), alarm: make(chan struct{}, 1),
 		spec: spec, info: provider.Describe(spec.Provider), lane: lane,
 		view: view{byID: map[string]*runner{}},
 	}
-	k.server = meteredServer{m.opts.Server, k.calls, m.opts.RequestTimeout}
+	k.server = meteredServer{m.opts.Server, k.totals, m.opts.RequestTimeout}
 	k.member = m.shares.Member(k.nudge)
 	return k
 }

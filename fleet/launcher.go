@@ -156,7 +156,7 @@ func (w *launcher) attempt(ctx context.Context, req provider.CreateRequest) (pro
 	slot := w.slot
 	w.slot = nil
 	req.OnAccepted = slot.Accepted
-	machine, err := call(ctx, w.k.calls, callKey{"provider", "Create"}, createTimeout, func(ctx context.Context) (provider.Machine, error) {
+	machine, err := call(ctx, w.k.totals, callKey{"provider", "Create"}, createTimeout, func(ctx context.Context) (provider.Machine, error) {
 		return w.provider.Create(ctx, req)
 	})
 	switch {

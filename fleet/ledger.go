@@ -25,11 +25,11 @@ type ledger struct {
 	warm, limit int
 	countedAt   time.Time
 
+	// time is machine time that has not been added to the totals yet.
 	time      MachineTime
 	accruedAt time.Time
 
 	events []Event
-	counts map[eventKey]int64
 	// failing holds the operations whose last call failed, and said when each
 	// warning may be given again.
 	failing map[string]bool
@@ -37,11 +37,6 @@ type ledger struct {
 
 	caughtUp         bool
 	reportsRefusedAt time.Time
-}
-
-type eventKey struct {
-	kind   EventKind
-	reason Reason
 }
 
 // tidy adds up machine time and forgets what is over, about once a second.
@@ -61,6 +56,8 @@ func (k *keeper) tidy(now time.Time) {
 		delete(v.byID, r.id)
 		return true
 	})
+	k.totals.addTime(l.time)
+	l.time = MachineTime{}
 	if v.reportsUnwanted && now.Sub(l.reportsRefusedAt) >= askAgainAfter {
 		v.reportsUnwanted = false
 	}
@@ -108,14 +105,12 @@ func (k *keeper) emit(r *runner, e Event) {
 	}
 	e = k.bus.complete(e)
 	k.outbox = append(k.outbox, e)
-	k.ledger.remember(e)
+	k.remember(e)
 }
 
-func (l *ledger) remember(e Event) {
-	if l.counts == nil {
-		l.counts = map[eventKey]int64{}
-	}
-	l.counts[eventKey{e.Kind, e.Reason}]++
+func (k *keeper) remember(e Event) {
+	k.totals.addEvent(e)
+	l := &k.ledger
 	if len(l.events) == recentEvents {
 		// Trouble is what someone comes looking for, so routine makes way first.
 		oldest := max(0, slices.IndexFunc(l.events[:recentEvents/4], func(e Event) bool { return !e.troubling() }))

@@ -185,7 +185,7 @@ func (m *Manager) Subscribe(ctx context.Context, buffer int) <-chan Event {
 func (m *Manager) Publish(e Event) {
 	e = m.bus.complete(e)
 	if k, err := m.keeper(e.FleetID); err == nil {
-		k.change(func() { k.ledger.remember(e) })
+		k.change(func() { k.remember(e) })
 	}
 	m.bus.publish(e)
 }

@@ -109,6 +109,7 @@ func TestFleetThatMovesLeavesNoMachineBehind(t *testing.T) {
 		want(t, "succeeded", w.Tasks(adminapi.TaskSucceeded), 1)
 		want(t, "tasks reported lost", len(p.Events(fleet.EventTaskLost)), 0)
 		want(t, "fleets", len(p.Status().Fleets), 1)
+		want(t, "busy time in the old place", p.Fleet().MachineTime.Busy.Round(time.Minute), 20*time.Minute)
 		want(t, "machines", len(w.Cloud.Machines()), 2)
 		for _, m := range w.Cloud.Machines() {
 			want(t, "region", m.Image, "west")

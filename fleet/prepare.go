@@ -59,7 +59,7 @@ func (k *keeper) preparer() reader {
 	return func(ctx context.Context) (func(), error) {
 		artifact, err := resolve(ctx, version)
 		if err == nil && pulls && !k.opts.DryRun {
-			_, err = call(ctx, k.calls, callKey{"provider", "Prepare"}, prepareTimeout, func(ctx context.Context) (struct{}, error) {
+			_, err = call(ctx, k.totals, callKey{"provider", "Prepare"}, prepareTimeout, func(ctx context.Context) (struct{}, error) {
 				return struct{}{}, p.Prepare(ctx)
 			})
 		}
@@ -76,7 +76,7 @@ func (k *keeper) resolver() resolveFunc {
 	onServer := release.Architecture(strings.ToLower(strings.TrimSpace(k.view.row.Spec.Architecture)))
 	arch := cmp.Or(k.info.Architecture, onServer, release.AMD64)
 	return func(ctx context.Context, version string) (release.Artifact, error) {
-		artifact, err := call(ctx, k.calls, callKey{"releases", "Resolve"}, k.opts.RequestTimeout, func(ctx context.Context) (release.Artifact, error) {
+		artifact, err := call(ctx, k.totals, callKey{"releases", "Resolve"}, k.opts.RequestTimeout, func(ctx context.Context) (release.Artifact, error) {
 			return k.opts.Releases.Resolve(ctx, version, arch)
 		})
 		if err != nil {

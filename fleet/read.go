@@ -89,7 +89,7 @@ func (k *keeper) runnersReader(began moment) reader {
 
 func (k *keeper) machinesReader(p provider.Provider, began moment) reader {
 	return func(ctx context.Context) (func(), error) {
-		machines, err := call(ctx, k.calls, callKey{"provider", "List"}, listTimeout, func(ctx context.Context) ([]provider.Machine, error) {
+		machines, err := call(ctx, k.totals, callKey{"provider", "List"}, listTimeout, func(ctx context.Context) ([]provider.Machine, error) {
 			return p.List(ctx, k.owner())
 		})
 		return func() { k.sawMachines(machines, began) }, err

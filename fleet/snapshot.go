@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -24,7 +23,6 @@ func (k *keeper) status() FleetStatus {
 		Launching:    v.launching,
 		WarmCapacity: l.warm, MaxCapacity: l.limit, RunnerVersion: v.row.RunnerVersion, Image: k.info.Image,
 		Outdated: k.last.outdated, Rollout: k.rollout.summary,
-		MachineTime: l.time, Calls: k.calls.snapshot(),
 	}
 	if s.Cause == "" {
 		s.Cause, s.Message = CauseUnreachable, errNotRead.Error()
@@ -43,12 +41,7 @@ func (k *keeper) status() FleetStatus {
 			}
 		}
 	}
-	for key, n := range l.counts {
-		s.Events = append(s.Events, EventCount{Kind: key.kind, Reason: key.reason, Count: n})
-	}
-	slices.SortFunc(s.Events, func(a, b EventCount) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Reason, b.Reason))
-	})
+	k.totals.fill(&s)
 	return s
 }
 

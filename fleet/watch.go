@@ -191,8 +191,12 @@ func (k *keeper) startRead(id watchID) {
 	w := &k.watches[id]
 	w.cancel, w.started, w.wanted = cancel, began.at, false
 	operation, read := k.readerOf(id, began)
+	turnstile := k.turns[id]
+	if w.err != nil {
+		turnstile = nil // it may hang again, and must not keep healthy fleets waiting
+	}
 	k.spawn(func() func() {
-		apply, err := read.inTurn(ctx, k.turns[id])
+		apply, err := read.inTurn(ctx, turnstile)
 		return func() {
 			void := w.void || ctx.Err() != nil
 			cancel()
