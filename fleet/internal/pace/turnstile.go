@@ -6,14 +6,15 @@ import (
 )
 
 const (
-	turnstileWidth = 2
-	// longestTurn lets at least 16 calls a second through, however slow they are.
-	longestTurn = 125 * time.Millisecond
+	turnstileWidth = 4
+	// longestTurn is long enough that reads do not pile up in a process that is short
+	// of CPU, and lets four a second through however slow they are.
+	longestTurn = time.Second
 )
 
 // Turnstile makes fleets take turns at one kind of read. Fleets that began together
 // would otherwise read together for ever, each with a connection and a reply in
-// memory. A slow call carries on after its turn has ended, so it holds up no other.
+// memory. A slow call carries on after its turn has ended, so it holds others up only briefly.
 type Turnstile struct{ taken chan struct{} }
 
 // NewTurnstile returns a turnstile with all its turns free.

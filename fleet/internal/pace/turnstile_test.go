@@ -13,8 +13,8 @@ import (
 
 func TestTurnstileSpreadsReadsAndOutlastsHungOnes(t *testing.T) {
 	for call, lastStart := range map[time.Duration]time.Duration{
-		10 * time.Millisecond: 490 * time.Millisecond,
-		time.Hour:             6125 * time.Millisecond,
+		10 * time.Millisecond: 240 * time.Millisecond,
+		time.Hour:             24 * time.Second,
 	} {
 		bubble(t, "calls of "+call.String(), func(t *testing.T) {
 			turnstile, began := pace.NewTurnstile(), time.Now()
@@ -40,7 +40,7 @@ func TestWaitAtATurnstileEndsWithItsContext(t *testing.T) {
 		defer cancel()
 		turnstile := pace.NewTurnstile()
 		var err error
-		for range 3 {
+		for range 5 {
 			_, err = turnstile.Enter(ctx)
 		}
 		if !errors.Is(err, context.DeadlineExceeded) {
