@@ -94,7 +94,7 @@ func (b *bus) write(e Event) {
 		}
 	}
 	if e.Duration > 0 {
-		fields = append(fields, "seconds", e.Duration.Round(time.Millisecond).Seconds())
+		fields = append(fields, "seconds", float64(e.Duration.Milliseconds())/1000)
 	}
 	if e.DryRun {
 		fields = append(fields, "dry_run", true)

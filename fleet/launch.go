@@ -138,7 +138,7 @@ func (k *keeper) rehearseLaunches(d decision) {
 		if d.forTasks > 0 {
 			reason = ReasonTaskQueued
 		}
-		k.emit(nil, Event{Kind: EventLaunched, Reason: reason, DryRun: true, Message: fmt.Sprintf("Would launch %d runner(s).", d.launches)})
+		k.emit(nil, Event{Kind: EventLaunched, Reason: reason, DryRun: true, Message: fmt.Sprintf("Would launch runners: %d.", d.launches)})
 	}
 	k.launches.rehearsed = d.launches
 }
