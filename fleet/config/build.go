@@ -16,6 +16,8 @@ type file struct {
 	legacy
 	Defaults   *document.Node   `json:"defaults"`
 	FleetNodes []*document.Node `json:"fleets"`
+	// Schema is how a JSON file tells an editor of its schema.
+	Schema string `json:"$schema"`
 }
 
 // builder makes one Config from a source.
@@ -27,9 +29,22 @@ type builder struct {
 
 func (s *source) decode() *builder {
 	b := &builder{Decoder: document.NewDecoder(), source: s}
-	b.Hints = hints()
+	b.Hints, b.Homes = hints(), homes()
 	b.Decode(s.root, "", document.Target{Struct: &b.file})
 	return b
+}
+
+// homes places the keys that a wrong indentation most often moves.
+func homes() map[string]string {
+	homes := map[string]string{}
+	for _, key := range (document.Target{Struct: &file{}}).Keys() {
+		homes[strings.ToLower(key)] = "at the top level"
+	}
+	for _, key := range (document.Target{Struct: &Fleet{}}).Keys() {
+		homes[strings.ToLower(key)] = "directly in a fleet, or in defaults"
+	}
+	delete(homes, "id") // Both have one.
+	return homes
 }
 
 func (s *source) build() (*Config, error) {

@@ -114,6 +114,30 @@ func TestFleetMistakes(t *testing.T) {
 	}
 }
 
+func TestWrongGuessAtAKeysShapeOrPlaceNamesTheRightOne(t *testing.T) {
+	for text, want := range map[string]string{
+		withFleet("aws: {image: i}, adaptiveWarm: true"):    "line 5: fleets[0].adaptiveWarm: must be a block of keys (max)",
+		withFleet("aws: {image: i}, schedules: [8-18]"):     "line 5: fleets[0].schedules[0]: must be a block of keys (days, from, to,",
+		withFleet("aws: {image: i}, labels: [ci]"):          `line 5: fleets[0].labels: must be a block of keys, such as "key: value"`,
+		withFleet("aws: {image: i}, aws.region: r"):         "line 5: fleets[0].aws.region: unknown key: a dot stands for a nested block: put region under aws",
+		withFleet("aws: {image: i}, region: r"):             "line 5: fleets[0].region: unknown key: it belongs under aws or gcp or docker;",
+		withFleet("aws: {image: i, spot: true}"):            "line 5: fleets[0].aws.spot: unknown key: it belongs directly in a fleet",
+		withFleet("aws: {image: i}, stateDir: s"):           "line 5: fleets[0].stateDir: unknown key: it belongs at the top level",
+		head + oneFleet + "status: :9090":                   "line 6: status: must be a block of keys (listen, token, tokenFile)",
+		head + oneFleet + "status.listen: :9090":            "line 6: status.listen: unknown key: a dot stands for a nested block: put listen under status",
+		head + oneFleet + "limits: 5":                       "line 6: limits: must be a list of blocks (name, labels, maxRunners)",
+		head + oneFleet + "endpoint: http://collector:4318": "line 6: endpoint: unknown key: it belongs under telemetry.otlp;",
+		head + oneFleet + "warmCapacity: 1":                 "line 6: warmCapacity: unknown key: it belongs directly in a fleet, or in defaults;",
+	} {
+		_, err := parse(text)
+		wantProblems(t, err, want)
+	}
+}
+
+func TestFileMayNameItsSchema(t *testing.T) {
+	equal(t, effective(t, mustParse(t, "$schema: ./schema.json\n"+head+oneFleet)), effective(t, mustParse(t, head+oneFleet)))
+}
+
 func TestAllMistakesAtOnceEachWithItsLine(t *testing.T) {
 	_, err := parse(strings.Replace(head, "id: m", "id: M", 1) + `defaults:
   pauzed: true

@@ -40,6 +40,7 @@ func Schema(providers []provider.Factory) ([]byte, error) {
 	root.Schema, root.Title = "https://json-schema.org/draft/2020-12/schema", "Fleet Manager config"
 	root.Defs = map[string]*jsonschema.Schema{"fleet": settings}
 	root.Required = append(root.Required, "fleets")
+	root.Properties["$schema"] = &jsonschema.Schema{Type: "string", Description: "Where an editor finds this schema. The manager ignores it."}
 	root.Properties["defaults"] = &jsonschema.Schema{Ref: ref, Description: "Settings that every fleet starts from."}
 	root.Properties["fleets"] = &jsonschema.Schema{
 		Type: "array", MinItems: new(1), Description: "The fleets to keep.",

@@ -10,6 +10,8 @@ import (
 type Decoder struct {
 	// Hints explain, by lower-case key, unknown keys that deserve more than a guess.
 	Hints map[string]string
+	// Homes say, by lower-case key, where a key of another block belongs.
+	Homes map[string]string
 
 	lines  map[string]int
 	failed map[string]bool
@@ -52,6 +54,17 @@ func (t Target) fields() []field {
 	return fields
 }
 
+// Keys returns the keys of t.
+func (t Target) Keys() []string { return keysOf(t.fields()) }
+
+func keysOf(fields []field) []string {
+	keys := make([]string, len(fields))
+	for i, f := range fields {
+		keys[i] = f.key
+	}
+	return keys
+}
+
 func fieldsOf(v reflect.Value) []field {
 	var fields []field
 	for i := range v.NumField() {
@@ -85,17 +98,9 @@ func (d *Decoder) Decode(n *Node, path string, t Target) {
 		return
 	}
 	d.lines[path] = n.Line
-	if d.expect(n, path, Map) {
+	if d.expect(n, path, Map, reflect.TypeOf(t.Struct)) {
 		d.object(n, path, t.fields())
 	}
-}
-
-func (d *Decoder) expect(n *Node, path string, want Kind) bool {
-	if n.Kind != want {
-		example := map[Kind]string{List: `, such as [a, b] or lines that start with "- "`, Map: `, such as "key: value"`}[want]
-		d.reject(n, n.Line, path, "must be %s%s, not %s", want, example, n.Kind)
-	}
-	return n.Kind == want
 }
 
 func (d *Decoder) value(n *Node, line int, path string, v reflect.Value) {
@@ -109,22 +114,22 @@ func (d *Decoder) value(n *Node, line int, path string, v reflect.Value) {
 	case v.Kind() == reflect.Pointer:
 		d.value(n, line, path, deref(v))
 	case isScalar(v.Type()):
-		if n.Kind == Null || d.expect(n, path, Scalar) {
+		if n.Kind == Null || d.expect(n, path, Scalar, v.Type()) {
 			if want := setScalar(n, v); want != "" {
 				d.reject(n, n.Line, path, "must be %s", want)
 			}
 		}
 	case v.Kind() == reflect.Struct:
-		if d.expect(n, path, Map) {
+		if d.expect(n, path, Map, v.Type()) {
 			d.object(n, path, fieldsOf(v))
 		}
 	case v.Kind() == reflect.Map:
-		if d.expect(n, path, Map) {
+		if d.expect(n, path, Map, v.Type()) {
 			for _, e := range d.Entries(n, path) {
 				d.mapEntry(e, path, v)
 			}
 		}
-	case d.expect(n, path, List):
+	case d.expect(n, path, List, v.Type()):
 		v.Set(reflect.MakeSlice(v.Type(), len(n.Items), len(n.Items)))
 		for i, item := range n.Items {
 			d.value(item, item.Line, Index(path, i), v.Index(i))
@@ -184,28 +189,4 @@ func (d *Decoder) mapEntry(e Entry, path string, m reflect.Value) {
 	item := reflect.New(m.Type().Elem()).Elem()
 	d.value(e.Value, e.Line, Join(path, printable(e.Key)), item)
 	m.SetMapIndex(reflect.ValueOf(e.Key).Convert(m.Type().Key()), item)
-}
-
-func (d *Decoder) unknown(e Entry, path string, fields []field) {
-	if d.Full() {
-		return
-	}
-	keys := make([]string, len(fields))
-	for i, f := range fields {
-		keys[i] = f.key
-	}
-	shown := printable(e.Key)
-	stem := strings.TrimSuffix(shown, "...")
-	fix := OneOf(stem, keys)
-	if hint, ok := d.Hints[strings.ToLower(e.Key)]; ok {
-		fix = hint
-	} else if _, ok := find(fields, stem); ok {
-		fix = `write it as "key: value", with a colon and a space`
-	} else if strings.ContainsRune(e.Key, '\u00a0') {
-		fix = "it has a no-break space: use plain spaces"
-	}
-	d.reject(e.Value, e.Line, Join(path, shown), "unknown key: %s", fix)
-	if near := Nearest(stem, keys); near != "" {
-		d.meant[Join(path, near)] = true
-	}
 }
