@@ -127,6 +127,11 @@ func TestStatusOfARunningManagerHasTheCauseTheConsoleAndARefusedReload(t *testin
 	wantMatch(t, in.ok("status", "ci"), "^ci: boot_failing", "What to do", "^Console of runner", "^    no space left")
 	wantMatch(t, in.ok("cost"), "unknown$|No machine time")
 
+	in.write("config.yaml", strings.Replace(in.read("config.yaml"), "warmCapacity", "warmCapcity", 1))
+	eventually(t, "the notice", func() bool { return strings.Contains(in.ok("status"), "warmCapcity") })
+	wantMatch(t, in.start("cost").exits(0).stderr.String(), "^Warning: config.yaml has mistakes")
+
 	in.write("config.yaml", "id: [")
-	eventually(t, "the notice", func() bool { return strings.Contains(good.ok("status"), "config.yaml") })
+	wantMatch(t, in.fails(1, "status"), "config.yaml: line 1", "^A running manager keeps its last good config")
+	wantMatch(t, good.ok("status"), "last good one stays in force")
 }

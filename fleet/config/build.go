@@ -60,7 +60,8 @@ func (s *source) build() (*Config, error) {
 	b.completeLimits(&c)
 	b.completePlans(&c)
 	if found := append(problems(b.Problems()), s.mistakes...); len(found) > 0 {
-		return nil, &Error{Source: s.name, Problems: found}
+		c.Fleets, c.Limits, c.Plans = nil, nil, nil
+		return nil, &Error{Source: s.name, Problems: found, partial: &c}
 	}
 	c.Warnings = append(problems(b.Warnings()), s.warnings...)
 	return &c, nil

@@ -19,6 +19,8 @@ const (
 	maxPollTimeout        = 30 * time.Second
 	defaultErrorRetry     = 15 * time.Second
 	defaultRequestTimeout = 90 * time.Second
+
+	tokenFix = "set it, or installationAdminTokenFile, or the variable " + envAdminToken
 )
 
 func reportChoices() []string      { return []string{"no", "daily", "weekly", "monthly"} }
@@ -36,8 +38,9 @@ func (b *builder) completeManager(c *Config) {
 		c.InstallationAdminToken, c.InstallationAdminTokenFile = token, ""
 	}
 	b.token("installationAdminToken", &c.InstallationAdminToken, &c.InstallationAdminTokenFile)
-	b.require("installationAdminToken", c.InstallationAdminToken.Reveal()+c.InstallationAdminTokenFile,
-		"set it, or installationAdminTokenFile, or the variable "+envAdminToken)
+	if !b.source.options.TokenOptional {
+		b.require("installationAdminToken", c.InstallationAdminToken.Reveal()+c.InstallationAdminTokenFile, tokenFix)
+	}
 
 	b.applyLegacy(c)
 	b.completeTiming(&c.Reconciliation, &c.HTTP)

@@ -52,6 +52,9 @@ func (c *Config) AdminToken() (bootstrap.Token, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w: installationAdminTokenFile: %w", adminapi.ErrUnauthorized, err)
 	}
+	if token == "" {
+		return "", fmt.Errorf("%w: the config has no installationAdminToken: %s", adminapi.ErrUnauthorized, tokenFix)
+	}
 	return token, nil
 }
 

@@ -13,7 +13,14 @@ type Error struct {
 	// Source is the file's path, or the name of the variable that held the text.
 	Source   string
 	Problems []Problem
+
+	partial *Config
 }
+
+// Partial returns the top-level settings of a refused config, as far as they could be
+// read, or nil if its text could not be parsed. They are unchecked, and hold no fleet.
+// They serve to find a running manager, which keeps its last good config.
+func (e *Error) Partial() *Config { return e.partial }
 
 // Error returns one line for each problem.
 func (e *Error) Error() string {

@@ -29,6 +29,9 @@ type Options struct {
 	Path string
 	// Getenv reads the environment. With nil, no variable is set.
 	Getenv func(name string) string
+	// TokenOptional accepts a config that has no admin token, for a caller that may
+	// never call the server. Config.AdminToken then fails instead.
+	TokenOptional bool
 }
 
 func (o Options) getenv(name string) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/fleet/cost"
 )
 
@@ -50,7 +51,7 @@ from the running manager at status.listen, or else from stateDir.`,
 }
 
 func (a *app) readCost(ctx context.Context, q cost.Query) (cost.Report, error) {
-	cfg, err := a.load()
+	cfg, err := a.loadToReach(func(partial *config.Config) bool { return partial.StateDir != "" || managerAnswers(ctx, partial) })
 	if err != nil {
 		return cost.Report{}, err
 	}

@@ -89,7 +89,7 @@ func (a *app) note(format string, args ...any) { terminal.Linef(a.Stderr, format
 
 // completeFleet offers the config's fleets as a command's first argument.
 func (a *app) completeFleet(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	cfg, err := a.load()
+	cfg, err := a.loadOffline()
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/fleet/plan"
 )
 
@@ -28,7 +29,7 @@ func (a *app) withPlanClient(cmd *cobra.Command, run func(ctx context.Context, c
 }
 
 func (a *app) planClient() (*plan.Client, error) {
-	cfg, err := a.load()
+	cfg, err := a.loadToReach(func(partial *config.Config) bool { return partial.StateDir != "" })
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,7 +94,14 @@ func (a *app) printJob(j plan.Job) {
 		a.say("")
 		a.say("%s", j.Message)
 	}
-	printWarnings(a.Stdout, j.Warnings)
+	// The warnings are about the plan's changes, and would have a bad version put in the config.
+	if !j.State.Done() || slices.ContainsFunc(j.Targets, hasChanged) {
+		printWarnings(a.Stdout, j.Warnings)
+	}
+}
+
+func hasChanged(t plan.Target) bool {
+	return slices.ContainsFunc(t.Steps, func(s plan.Step) bool { return s.State == plan.StateSuccess })
 }
 
 // printTrouble says why a target failed, or what it waits for.

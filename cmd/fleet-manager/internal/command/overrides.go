@@ -18,7 +18,7 @@ func (a *app) overridesCommand() *cobra.Command {
 		Example: "  fleet-manager plan overrides",
 		Args:    asInUse,
 		RunE: func(*cobra.Command, []string) error {
-			cfg, err := a.load()
+			cfg, err := a.loadOffline()
 			if err != nil {
 				return err
 			}

@@ -22,7 +22,7 @@ this config: one JSON document for each cloud in it. No cloud is called.`,
   fleet-manager permissions --provider gcp > role.json`,
 		Args: asInUse,
 		RunE: func(*cobra.Command, []string) error {
-			cfg, err := a.load()
+			cfg, err := a.loadOffline()
 			if err != nil {
 				return err
 			}

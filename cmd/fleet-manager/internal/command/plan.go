@@ -84,7 +84,7 @@ leaves the job running.`,
 }
 
 func (a *app) loadPlan(path string) (*config.Config, *plan.Plan, error) {
-	cfg, configErr := a.load()
+	cfg, configErr := a.loadOffline()
 	p, planErr := plan.Load(path)
 	return cfg, p, errors.Join(configErr, planErr)
 }

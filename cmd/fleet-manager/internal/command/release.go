@@ -55,7 +55,7 @@ func (a *app) resolver(baseURL string) (*release.Resolver, error) {
 	if baseURL != "" {
 		return release.NewResolver(release.Options{BaseURL: baseURL})
 	}
-	cfg, err := a.load()
+	cfg, err := a.loadOffline()
 	if err != nil {
 		return nil, fmt.Errorf("without --base-url, the config is needed: %w", err)
 	}

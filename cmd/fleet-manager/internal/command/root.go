@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/provider"
 )
 
@@ -93,7 +94,7 @@ GCP and Docker. With no command, it runs the manager.`
 		a.began = err == nil
 		return err
 	}
-	root.PersistentFlags().StringVar(&a.configPath, "config", "", "config `FILE` (default: $FLEET_MANAGER_CONFIG, $FLEET_MANAGER_CONFIG_FILE, then "+defaultConfig+")")
+	root.PersistentFlags().StringVar(&a.configPath, "config", "", "config `FILE` (default: $FLEET_MANAGER_CONFIG, $FLEET_MANAGER_CONFIG_FILE, then "+config.DefaultPath+")")
 	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml", "json")
 
 	// Cobra's own --version has another format, and changing that takes a template.

@@ -41,7 +41,7 @@ With a FLEET, its recent events are shown too.`,
 		Args:              asInUse,
 		ValidArgsFunction: a.completeFleet,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, err := a.load()
+			cfg, err := a.loadToReach(func(partial *config.Config) bool { return managerAnswers(cmd.Context(), partial) })
 			if err != nil {
 				return err
 			}
@@ -81,11 +81,15 @@ func (a *app) readStatus(ctx context.Context, cfg *config.Config, only []string)
 		return r, nil
 	}
 
+	var known []string
+	for _, f := range r.Fleets {
+		known = append(known, f.ID)
+	}
 	r.Fleets = slices.DeleteFunc(r.Fleets, func(f fleet.FleetStatus) bool { return f.ID != only[0] })
 	r.Overrides = slices.DeleteFunc(r.Overrides, func(o config.Override) bool { return o.FleetID != only[0] })
 	var err error
 	if len(r.Fleets) == 0 {
-		err = fmt.Errorf("manager %s has no fleet %q: the config has %s", cfg.ID, only[0], strings.Join(fleetIDs(cfg), ", "))
+		err = fmt.Errorf("manager %s has no fleet %q: use one of %s", cfg.ID, only[0], strings.Join(known, ", "))
 	} else if noManager == nil {
 		r.Events, err = manager.Events(ctx, only[0])
 	}

@@ -2,18 +2,13 @@ package command
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/service"
 	"github.com/superplanehq/fleet-manager/fleet"
 	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/fleet/ops"
-	"github.com/superplanehq/fleet-manager/fleet/statuspage"
 	"github.com/superplanehq/fleet-manager/provider"
 	"github.com/superplanehq/fleet-manager/provider/aws"
 	"github.com/superplanehq/fleet-manager/provider/azure"
@@ -21,8 +16,6 @@ import (
 	"github.com/superplanehq/fleet-manager/provider/gcp"
 	"github.com/superplanehq/fleet-manager/provider/local"
 )
-
-const defaultConfig = config.DefaultPath
 
 // factories returns every provider. None loads credentials until a fleet opens it.
 func factories(getenv func(string) string) []provider.Factory {
@@ -45,30 +38,6 @@ func (a *app) providerNames() []string {
 		names = append(names, f.Name)
 	}
 	return names
-}
-
-func (a *app) load() (*config.Config, error) {
-	return config.Load(config.Options{Providers: a.providers, Path: a.configPath, Getenv: a.Getenv})
-}
-
-// loadWith loads a config that must have the given fleet.
-func (a *app) loadWith(fleetID string) (*config.Config, error) {
-	cfg, err := a.load()
-	if err != nil {
-		return nil, err
-	}
-	if _, ok := cfg.Fleet(fleetID); !ok {
-		return nil, fmt.Errorf("%s has no fleet %q: use one of %s", cfg.Source(), fleetID, strings.Join(fleetIDs(cfg), ", "))
-	}
-	return cfg, nil
-}
-
-func fleetIDs(cfg *config.Config) []string {
-	var ids []string
-	for _, f := range cfg.Fleets {
-		ids = append(ids, f.ID)
-	}
-	return ids
 }
 
 func (a *app) clientOptions() config.ClientOptions {
@@ -127,26 +96,4 @@ func (a *app) operatorOf(ctx context.Context, fleetID string) (*ops.Operator, er
 		return nil, err
 	}
 	return a.operator(ctx, cfg, fleetID)
-}
-
-// runningManager returns a client of the manager that runs cfg, and its status.
-func runningManager(ctx context.Context, cfg *config.Config) (*statuspage.Client, statuspage.Status, error) {
-	if cfg.Status.Listen == "" {
-		return nil, statuspage.Status{}, errors.New("the config has no status.listen")
-	}
-	token, err := cfg.StatusToken()
-	if err != nil {
-		return nil, statuspage.Status{}, err
-	}
-	client, err := statuspage.NewClient(statuspage.ClientOptions{Address: cfg.Status.Listen, Token: token})
-	if err != nil {
-		return nil, statuspage.Status{}, err
-	}
-	status, err := client.Status(ctx)
-	if errors.Is(err, syscall.ECONNREFUSED) {
-		err = fmt.Errorf("no manager answers at %s", cfg.Status.Listen)
-	} else if err == nil && status.ManagerID != cfg.ID {
-		err = fmt.Errorf("the manager at %s is %q, not %q", cfg.Status.Listen, status.ManagerID, cfg.ID)
-	}
-	return client, status, err
 }

@@ -1,0 +1,56 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/superplanehq/fleet-manager/fleet/config"
+)
+
+// load loads the config for a command that calls the server.
+func (a *app) load() (*config.Config, error) {
+	return config.Load(config.Options{Providers: a.providers, Path: a.configPath, Getenv: a.Getenv})
+}
+
+// loadOffline loads a config that need not have an admin token.
+func (a *app) loadOffline() (*config.Config, error) {
+	return config.Load(config.Options{Providers: a.providers, Path: a.configPath, Getenv: a.Getenv, TokenOptional: true})
+}
+
+// loadWith loads a config that must have the given fleet.
+func (a *app) loadWith(fleetID string) (*config.Config, error) {
+	cfg, err := a.load()
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := cfg.Fleet(fleetID); !ok {
+		return nil, fmt.Errorf("%s has no fleet %q: use one of %s", cfg.Source(), fleetID, strings.Join(fleetIDs(cfg), ", "))
+	}
+	return cfg, nil
+}
+
+// loadToReach loads the config for a command that asks the running manager or reads
+// its stateDir. Such a manager outlives a bad edit, so a file with mistakes will do if
+// enough says so of what could be read.
+func (a *app) loadToReach(enough func(partial *config.Config) bool) (*config.Config, error) {
+	const keeps = "A running manager keeps its last good config."
+	cfg, err := a.loadOffline()
+	refusal, ok := errors.AsType[*config.Error](err)
+	if !ok {
+		return cfg, err
+	}
+	if cfg = refusal.Partial(); cfg == nil || !enough(cfg) {
+		return nil, fmt.Errorf("%w\n%s", err, keeps)
+	}
+	a.note("Warning: %s has mistakes, which `fleet-manager validate` lists. %s", cfg.Source(), keeps)
+	return cfg, nil
+}
+
+func fleetIDs(cfg *config.Config) []string {
+	var ids []string
+	for _, f := range cfg.Fleets {
+		ids = append(ids, f.ID)
+	}
+	return ids
+}
