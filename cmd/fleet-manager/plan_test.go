@@ -40,12 +40,16 @@ func TestGoodReleaseReachesEveryFleetAndABadOneStopsAtTheFirst(t *testing.T) {
 	run := u.start("plan", "run", bad).exits(1)
 	wantMatch(t, run.stderr.String(), "demo-a failed", "demo-c skipped")
 	wantMatch(t, run.stdout.String(), "broken on purpose")
+	if strings.Contains(run.stdout.String(), "change runnerVersion") {
+		t.Error("it advises putting the bad version in the config")
+	}
 	jobs := decode[[]plan.Job](t, u.ok("plan", "jobs", "--json"))
 	wantTargets(t, jobs[0], plan.StateFailed, plan.StateSkipped, plan.StateSkipped)
 	u.awaitVersions("v1.1.0")
 
 	wantMatch(t, u.ok("plan", "jobs"), jobs[0].ID+" .* failed .* 1 failed, 2 skipped", jobs[1].ID+" .* 3 success")
 	wantMatch(t, u.ok("plan", "show", jobs[0].ID), `^2 +demo-b +new-version +skipped`, "demo-a failed at new-version")
+	wantMatch(t, u.ok("plan", "show", jobs[1].ID), "^Warning: .*change runnerVersion")
 	wantMatch(t, u.ok("__complete", "plan", "show", ""), jobs[1].ID)
 	wantMatch(t, u.ok("sync-fleets"), `"level":"WARN".*demo-a to v1.1.0`)
 	wantMatch(t, demo.signal(syscall.SIGTERM).exits(0).stdout.String(), " 0 cancelled or lost$")
