@@ -59,7 +59,10 @@ func (c *Client) do(ctx context.Context, req request, out reply) (http.Header, e
 		token, err = cleanToken(token)
 	}
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", ErrUnauthorized, err))
+		if !errors.Is(err, ErrUnauthorized) {
+			err = fmt.Errorf("%w: %w", ErrUnauthorized, err)
+		}
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	header, err := c.exchange(ctx, req, c.baseURL+path, token, out)
 	if err == nil {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,6 +52,32 @@ func TestUnknownFleetIsNamedWithTheKnownOnes(t *testing.T) {
 	for _, command := range []string{"drain", "resume", "runners", "status", "doctor --launch"} {
 		wantMatch(t, in.fails(1, append(strings.Fields(command), "cj")...), `no fleet "cj".* ci\b`)
 	}
+}
+
+func TestRefusalByTheServerComesWithItsFix(t *testing.T) {
+	t.Parallel()
+	in := newInstallation(t)
+	text := strings.Replace(in.read("config.yaml"), "id: ci", "id: new", 1)
+	in.write("config.yaml", text)
+	for _, command := range []string{"drain", "resume", "doctor --launch"} {
+		wantMatch(t, in.fails(1, append(strings.Fields(command), "new")...), "sync-fleets")
+	}
+	in.server.SetAccess(adminapitest.AccessRevoked)
+	wantMatch(t, in.fails(1, "runners", "ci"), "401", "token of an installation admin")
+
+	in.write("config.yaml", strings.Replace(text, "Token: "+adminToken, "TokenFile: missing", 1))
+	wantMatch(t, in.fails(1, "runners", "ci"), "^Error: list runners: not authorized: installationAdminTokenFile: read .*missing")
+}
+
+func TestDamagedStateIsNamedAndNotTakenForNone(t *testing.T) {
+	t.Parallel()
+	in := newInstallation(t)
+	in.configure("stateDir: .", "")
+	must(t, os.Mkdir(filepath.Join(in.dir, "cost"), 0o700))
+	in.write("overrides.json", "{")
+	in.write("cost/2026-01.json", "{")
+	wantMatch(t, in.start("plan", "overrides").exits(0).stderr.String(), "overrides.json: damaged")
+	wantMatch(t, in.fails(1, "cost"), "2026-01.json: damaged.*move it away")
 }
 
 func TestControlCodesFromOutsideReachNoTerminal(t *testing.T) {

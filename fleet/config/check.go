@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,7 @@ func (b *builder) completeManager(c *Config) {
 	b.require("id", c.ID, "choose a name that marks this manager's machines")
 	c.SuperplaneURL = b.baseURL("superplaneUrl", c.SuperplaneURL)
 	b.require("superplaneUrl", c.SuperplaneURL, "give the server's URL, such as https://superplane.example.com")
-	c.StateDir = b.source.resolve(c.StateDir)
+	c.StateDir = b.filePath("stateDir", c.StateDir)
 
 	if token := b.source.envToken(); token != "" {
 		c.InstallationAdminToken, c.InstallationAdminTokenFile = token, ""
@@ -181,9 +182,24 @@ func (b *builder) baseURL(path, value string) string {
 	return strings.TrimRight(value, "/")
 }
 
+// filePath makes value absolute, starting from the config file's directory. It may be blank.
+func (b *builder) filePath(path, value string) string {
+	if value = strings.TrimSpace(value); value == "" || filepath.IsAbs(value) {
+		return value
+	}
+	if value[0] == '~' || value[0] == '$' {
+		b.Errorf(path, "neither ~ nor a variable is expanded: write the path out")
+	}
+	value = filepath.Join(b.source.dir, value)
+	if absolute, err := filepath.Abs(value); err == nil {
+		return absolute
+	}
+	return value
+}
+
 // token completes a secret that is given either at path, or in a file.
 func (b *builder) token(path string, token *bootstrap.Token, file *string) {
-	*token, *file = bootstrap.Token(strings.TrimSpace(token.Reveal())), b.source.resolve(*file)
+	*token, *file = bootstrap.Token(strings.TrimSpace(token.Reveal())), b.filePath(path+"File", *file)
 	if *token != "" && *file != "" {
 		b.Errorf(path+"File", "cannot be set together with %s: remove one of them", path)
 	}

@@ -135,15 +135,3 @@ func (s source) envToken() bootstrap.Token {
 	return bootstrap.Token(cmp.Or(
 		strings.TrimSpace(s.options.getenv(envAPIToken)), strings.TrimSpace(s.options.getenv(envAdminToken))))
 }
-
-// resolve makes a path absolute, starting from the config file's directory.
-func (s source) resolve(path string) string {
-	if path = strings.TrimSpace(path); path == "" || filepath.IsAbs(path) {
-		return path
-	}
-	path = filepath.Join(s.dir, path)
-	if absolute, err := filepath.Abs(path); err == nil {
-		return absolute
-	}
-	return path
-}

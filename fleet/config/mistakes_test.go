@@ -45,6 +45,8 @@ func TestTopLevelMistakes(t *testing.T) {
 		"reconciliation: 5s":                                     "reconciliation: must be a block of keys",
 		"http: {requestTimeout: 0s}":                             "http.requestTimeout: must be above 0",
 		"http: {requestTimeout: 30s}":                            "http.requestTimeout: must be longer than reconciliation.pollTimeout",
+		"stateDir: ~/state":                                      "stateDir: neither ~ nor a variable is expanded",
+		"status: {tokenFile: $HOME/token}":                       "status.tokenFile: neither ~ nor a variable is expanded",
 		"status: {listen: 9090}":                                 "status.listen: must be HOST:PORT",
 		"status: {token: a, tokenFile: b}":                       "status.tokenFile: cannot be set together",
 		`status: {token: "a\nb"}`:                                "status.token: holds a line break",

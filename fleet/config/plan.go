@@ -75,7 +75,7 @@ func (b *builder) completePlans(c *Config) {
 	seen := map[ScheduledPlan]bool{}
 	for i := range c.Plans {
 		p, path := &c.Plans[i], document.Index("plans", i)
-		p.File, p.At, p.Cron = b.source.resolve(p.File), strings.TrimSpace(p.At), strings.Join(strings.Fields(p.Cron), " ")
+		p.File, p.At, p.Cron = b.filePath(path+".file", p.File), strings.TrimSpace(p.At), strings.Join(strings.Fields(p.Cron), " ")
 		b.require(path+".file", p.File, "give the path of a plan file")
 		b.positive(path+".ttl", p.TTL)
 		b.checkDueTime(path, *p, b.timeZone(path+".timeZone", &p.TimeZone))

@@ -46,6 +46,14 @@ type envelope struct {
 // Read returns the value and changes nothing. It fails with fs.ErrNotExist,
 // ErrDamaged, ErrNewer or the file system's error, and then returns the zero T.
 func (f File[T]) Read() (T, error) {
+	value, err := f.read()
+	if errors.Is(err, ErrDamaged) {
+		err = fmt.Errorf("%w; restore it from a backup, or move it away", err)
+	}
+	return value, err
+}
+
+func (f File[T]) read() (T, error) {
 	var value, zero T
 	data, err := f.payload()
 	if err != nil {
@@ -62,7 +70,7 @@ func (f File[T]) Read() (T, error) {
 // says where it went, and start afresh. After any other error the file is still
 // in place, and must not be written.
 func (f File[T]) Load() (T, error) {
-	value, err := f.Read()
+	value, err := f.read()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return value, nil

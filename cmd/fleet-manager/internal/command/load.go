@@ -47,6 +47,12 @@ func (a *app) loadToReach(enough func(partial *config.Config) bool) (*config.Con
 	return cfg, nil
 }
 
+func (a *app) noteWarnings(cfg *config.Config) {
+	for _, warning := range cfg.Warnings {
+		a.note("Warning: %s: %s", cfg.Source(), warning)
+	}
+}
+
 func fleetIDs(cfg *config.Config) []string {
 	var ids []string
 	for _, f := range cfg.Fleets {

@@ -22,6 +22,7 @@ func (a *app) overridesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.noteWarnings(cfg) // One says so if the overrides cannot be read.
 			overrides := cfg.Overrides()
 			return a.show(list(overrides), func() {
 				if len(overrides) == 0 {

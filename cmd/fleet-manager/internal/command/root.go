@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/superplanehq/fleet-manager/adminapi"
 	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
+	"github.com/superplanehq/fleet-manager/fleet"
 	"github.com/superplanehq/fleet-manager/fleet/config"
 	"github.com/superplanehq/fleet-manager/provider"
 )
@@ -66,11 +68,26 @@ func Execute(ctx context.Context, p Process) int {
 		message = strings.NewReplacer(cause.Error(), "interrupted", ctx.Err().Error(), "interrupted").Replace(message)
 	}
 	fmt.Fprintln(p.Stderr, "Error:", terminal.Text(message))
+	if advice := adviceOn(err); advice != "" {
+		fmt.Fprintln(p.Stderr, advice)
+	}
 	if a.began && !errors.As(err, new(usageError)) {
 		return exitFailed
 	}
 	fmt.Fprintf(p.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	return exitUsage
+}
+
+// adviceOn returns the fix for a refusal by the server, whose own words give none.
+func adviceOn(err error) string {
+	switch {
+	case errors.Is(err, adminapi.ErrUnauthorized):
+		return fleet.CauseUnauthorized.Advice()
+	case errors.Is(err, adminapi.ErrFleetNotFound):
+		return "`fleet-manager sync-fleets` creates the config's fleets on the server."
+	default:
+		return ""
+	}
 }
 
 func (a *app) root() *cobra.Command {

@@ -35,9 +35,7 @@ func (a *app) validateCommand() *cobra.Command {
 			if err != nil {
 				return errors.Join(err, a.show(refusal(err), func() {}))
 			}
-			for _, warning := range cfg.Warnings {
-				a.note("Warning: %s: %s", cfg.Source(), warning)
-			}
+			a.noteWarnings(cfg)
 			if effective {
 				return terminal.JSON(a.Stdout, cfg)
 			}
