@@ -81,12 +81,28 @@ func (w *worker) updateRow(ctx context.Context, update adminapi.FleetUpdate) err
 func (w *worker) putBack(u undo) bool {
 	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
 		err := errors.Join(w.restoreOverrides(), w.restoreVersion(u))
-		if err == nil || w.alive.Err() != nil {
-			return err == nil
+		if err == nil {
+			w.awaitStatusOf(u)
+			return true
+		}
+		if w.alive.Err() != nil {
+			return false
 		}
 		w.say("%s Still trying to put the old values back: %s", u.Reason, sentence(err))
 		if !sleep(w.alive, pause) {
 			return false
+		}
+	}
+}
+
+// awaitStatusOf gives the manager a moment to read the restored row, so that its
+// status does not contradict a job that says that the old version is back.
+func (w *worker) awaitStatusOf(u undo) {
+	const tries = 40
+	for range tries {
+		s, _ := w.status()
+		if w.op.Kind != KindSetRunnerVersion || u.Version == w.op.version || s.RunnerVersion != w.op.version || !sleep(w.alive, pollEvery/5) {
+			return
 		}
 	}
 }

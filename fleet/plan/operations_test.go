@@ -66,6 +66,18 @@ func TestBadReleaseStopsAtTheFirstBatch(t *testing.T) {
 	})
 }
 
+func TestStatusShowsTheOldVersionOnceAJobHasPutItBack(t *testing.T) {
+	inWorld(t, threeFleets, func(w *world) {
+		w.start()
+		job := w.submit(onA(badUpgrade))
+		for !w.job(job).State.Done() {
+			w.manager.Wake() // A row that has just been read is not read again at once.
+			time.Sleep(10 * time.Millisecond)
+		}
+		equal(w.t, w.manager.Status().Fleets[0].RunnerVersion, oldVersion)
+	})
+}
+
 func TestStepsThatCannotBeProvenChangeNothing(t *testing.T) {
 	for name, tc := range map[string]struct{ operations, want string }{
 		"missing release": {"{setRunnerVersion: v9.9.9}", "v9.9.9"},
