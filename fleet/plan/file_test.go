@@ -59,6 +59,8 @@ func TestMistakesInAPlanFile(t *testing.T) {
 		targets + "batchSize: -1\noperations: [{deploy: true}]":          "line 2: batchSize: must be 1 or more",
 		targets + "operations: [deploy]":                                 "line 2: operations[0]: must be a block",
 		targets + "operations: [{destroy: null}]":                        "line 2: operations[0]: does nothing",
+		targets + "operations:\n- destroy:":                              `line 3: operations[0].destroy: has no value: write it as in "destroy: true"`,
+		targets + "operations:\n- setRunnerVersion: v1.0.0\n  deploy:":   "line 3: operations[0].deploy: has no value",
 		targets + "operations: [{destroy: now}]":                         "line 2: operations[0].destroy: must be true",
 		targets + "operations: [{destroy: true, deploy: true}]":          "line 2: operations[0]: has both destroy and deploy",
 		targets + "operations: [{deploy: true, timeout: 0s}]":            "line 2: operations[0].timeout: must be above 0",

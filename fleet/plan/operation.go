@@ -45,6 +45,7 @@ func parseOperation(d *document.Decoder, node *document.Node, path string) opera
 	before := len(d.Problems())
 	d.Decode(node, path, document.Target{Struct: &f})
 	op := operation{path: path, timeout: cmp.Or(f.Timeout, defaultTimeout), lines: map[string]int{}}
+	refuseBare(d, node, path)
 	var kinds []Kind
 	if f.SetRunnerVersion != nil {
 		kinds = append(kinds, KindSetRunnerVersion)
@@ -78,6 +79,17 @@ func parseOperation(d *document.Decoder, node *document.Node, path string) opera
 		d.Errorf(path+".timeout", "must be above 0")
 	}
 	return op
+}
+
+// refuseBare refuses an operation's key that has nothing after its colon. It may mean
+// true, or be a template's blank, and neither guess is safe.
+func refuseBare(d *document.Decoder, node *document.Node, path string) {
+	for _, form := range []string{"setRunnerVersion: v1.4.0", "setVariables: {warmCapacity: 3}", "destroy: true", "deploy: true"} {
+		key, _, _ := strings.Cut(form, ":")
+		if n := node.Get(key); n != nil && n.Omitted {
+			d.Errorf(document.Join(path, key), "has no value: write it as in %q, or remove it", form)
+		}
+	}
 }
 
 // isOn reads an operation that has no arguments.

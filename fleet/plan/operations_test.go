@@ -29,6 +29,8 @@ func TestUpgradeGoesBatchByBatch(t *testing.T) {
 		time.Sleep(time.Millisecond) // so that no look at the job coincides with a step
 		job, err := w.client().Follow(w.t.Context(), job.ID, func(j plan.Job) { seen = append(seen, states(j)) })
 		must(w.t, err)
+		// The fleets of a batch need not end at the same moment.
+		seen = slices.DeleteFunc(seen, func(s string) bool { return strings.Contains(s, "success") && strings.HasSuffix(s, "pending") })
 		equal(w.t, slices.Compact(seen), []string{
 			"in_progress: in_progress in_progress pending", "in_progress: success success in_progress", "success: success success success",
 		})
