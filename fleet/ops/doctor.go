@@ -154,7 +154,9 @@ func (o *Operator) checkProvider(ctx context.Context, spec fleet.Spec) []provide
 		credentials = failed(name, describe(err))
 	}
 	if checker, ok := spec.Provider.(provider.Checker); ok {
-		return append([]provider.Check{credentials}, checker.Check(ctx, o.owner(spec.ID))...)
+		repeats := func(c provider.Check) bool { return c.Name == name && c.Verdict == credentials.Verdict }
+		own := slices.Clone(checker.Check(ctx, o.owner(spec.ID)))
+		return append([]provider.Check{credentials}, slices.DeleteFunc(own, repeats)...)
 	}
 	return []provider.Check{credentials, skipped("machine settings", "the provider has no checks of its own")}
 }

@@ -69,6 +69,24 @@ func (c checking) Check(context.Context, provider.Owner) []provider.Check {
 	return []provider.Check{{Name: "image", Verdict: c.verdict}}
 }
 
+// signingIn is a provider that checks its credentials itself, as the clouds do.
+type signingIn struct{ checking }
+
+func (s signingIn) Check(ctx context.Context, owner provider.Owner) []provider.Check {
+	return append(s.checking.Check(ctx, owner), provider.Check{Name: "credentials", Verdict: provider.VerdictOK})
+}
+
+func TestDoctorListsACheckThatTheProviderRepeatsOnce(t *testing.T) {
+	inWorld(t, adminapitest.Options{}, func(w *world) {
+		w.opts.Fleets[0].Provider = signingIn{checking{w.cloud, provider.VerdictOK}}
+		var names []string
+		for _, f := range w.operator().Doctor(w.Context()).Findings {
+			names = append(names, f.Name)
+		}
+		w.want("checks", names, []string{"token", "fleet", "architecture", "release", "credentials", "image"})
+	})
+}
+
 func TestDoctorChangesNothingAndNeverCallsAnUnmadeCheckOK(t *testing.T) {
 	for want, spoil := range map[string]func(*world){
 		"":                  func(*world) {},
