@@ -78,6 +78,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"document markers":   "%YAML 1.1\n---\n" + asYAML + "...\n",
+		"YAML 1.2":           "# Generated\n%YAML 1.2\n---\n" + asYAML,
 		"empty documents":    "---\n# Rendered by a chart\n---\n" + asYAML + "---\n# nothing\n--- {}\n",
 		"yes":                strings.Replace(asYAML, "true", "yes", 1),
 		"hexadecimal":        strings.Replace(asYAML, "5", "0x5", 1),
@@ -122,34 +123,43 @@ func TestWhatJSONReadersLetPassGivesAWarning(t *testing.T) {
 	wantProblems(t, &config.Error{Problems: c.Warnings}, "line 7: not UTF-8", "line 10: the text after the JSON value is ignored")
 }
 
+func TestCurlyQuotesInYAMLGiveAWarning(t *testing.T) {
+	c := mustParse(t, strings.Replace(asYAML, `"7"`, "“7”", 1))
+	wantProblems(t, &config.Error{Problems: c.Warnings}, "line 13: curly quotes become part of the value")
+}
+
 func TestUnreadableFilesNameTheCause(t *testing.T) {
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 30; i++ {
 		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
 	}
 	for name, tc := range map[string][3]string{
-		"empty":              {"c.yaml", "\ufeff\n", "there are no settings"},
-		"only comments":      {"c.yaml", "# id: m\n", "there are no settings"},
-		"a list":             {"c.yaml", "- id: m\n", "line 1: must be a block of keys"},
-		"Latin-1":            {"c.yaml", head + "# caf\xe9\n", "line 5: not UTF-8"},
-		"tab":                {"c.yaml", head + "fleets:\n\t- id: a\n", "line 6: not valid YAML: this line is indented with a tab"},
-		"unknown alias":      {"c.yaml", head + "fleets: *all\n", "line 5: not valid YAML: this alias has no anchor"},
-		"alias in itself":    {"c.yaml", head + "fleets: &f [*f]\n", "line 5: this alias is inside its own anchor"},
-		"alias bomb":         {"c.yaml", bomb, "line 6: too large once its aliases are expanded"},
-		"placeholder":        {"c.yaml", "id: {{ .Values.id }}\n", "line 1: a key must be text"},
-		"merge of text":      {"c.yaml", "<<: x\n", "line 1: << takes an alias"},
-		"second document":    {"c.yaml", head + oneFleet + "---\nid: n\n", "line 6: a second YAML document"},
-		"deep YAML":          {"c.yaml", "a: " + strings.Repeat("[", 99) + strings.Repeat("]", 99), "line 1: nested more than"},
-		"deep JSON":          {"c.json", strings.Repeat("[", 99) + strings.Repeat("]", 99), "line 1: nested more than"},
-		"too large":          {"c.yaml", head + oneFleet + strings.Repeat("#", 4<<20), "larger than 4 MiB"},
-		"Markdown fence":     {"c.yaml", "\n```yaml\n" + head + "```\n", "line 2: this is a Markdown code fence"},
-		"no-break space":     {"c.yaml", strings.Replace(head, ": ", ":\u00a0", 1), "line 1: not valid YAML: this line has a no-break space"},
-		"JSON comment":       {"c.json", "{\n// note\n}", "line 2: not valid JSON: JSON has no comments"},
-		"JSON comma":         {"c.json", "{\n\"id\": \"m\",\n}", "line 2: not valid JSON: remove the comma"},
-		"JSON curly quotes":  {"c.json", "{“id”: 1}", "line 1: not valid JSON: use straight double quotes"},
-		"JSON cut short":     {"c.json", asJSON[:20], "line 3: not valid JSON: it ends early"},
-		"JSON repeated key":  {"c.json", strings.Replace(asJSON, `"fleets"`, `"Id": "n", "fleets"`, 1), "line 6: id: repeated key, first set on line 2"},
-		"JSON mistake, CRLF": {"c.json", replacing("\n", "\r\n", "5", "-5")(asJSON), "line 7: fleets[0].warmCapacity: must not be negative"},
+		"empty":               {"c.yaml", "\ufeff\n", "there are no settings"},
+		"only comments":       {"c.yaml", "# id: m\n", "there are no settings"},
+		"a list":              {"c.yaml", "- id: m\n", "line 1: must be a block of keys"},
+		"Latin-1":             {"c.yaml", head + "# caf\xe9\n", "line 5: not UTF-8"},
+		"tab":                 {"c.yaml", head + "fleets:\n\t- id: a\n", "line 6: not valid YAML: this line is indented with a tab"},
+		"tab on a blank line": {"c.yaml", "# note\n\t\n" + head, "line 2: not valid YAML: this line is indented with a tab"},
+		"terminal colours":    {"c.yaml", head + "\x1b[0m", "line 5: not valid YAML: this line has an invisible control"},
+		"merge conflict":      {"c.yaml", head + "<<<<<<< HEAD\n", "line 5: a merge conflict"},
+		"JSON no-break space": {"c.json", "{\n\u00a0}", "line 2: not valid JSON: this line has a no-break space"},
+		"unknown alias":       {"c.yaml", head + "fleets: *all\n", "line 5: not valid YAML: this alias has no anchor"},
+		"alias in itself":     {"c.yaml", head + "fleets: &f [*f]\n", "line 5: this alias is inside its own anchor"},
+		"alias bomb":          {"c.yaml", bomb, "line 6: too large once its aliases are expanded"},
+		"placeholder":         {"c.yaml", "id: {{ .Values.id }}\n", "line 1: a key must be text"},
+		"merge of text":       {"c.yaml", "<<: x\n", "line 1: << takes an alias"},
+		"second document":     {"c.yaml", head + oneFleet + "---\nid: n\n", "line 6: a second YAML document"},
+		"deep YAML":           {"c.yaml", "a: " + strings.Repeat("[", 99) + strings.Repeat("]", 99), "line 1: nested more than"},
+		"deep JSON":           {"c.json", strings.Repeat("[", 99) + strings.Repeat("]", 99), "line 1: nested more than"},
+		"too large":           {"c.yaml", head + oneFleet + strings.Repeat("#", 4<<20), "larger than 4 MiB"},
+		"Markdown fence":      {"c.yaml", "\n```yaml\n" + head + "```\n", "line 2: this is a Markdown code fence"},
+		"no-break space":      {"c.yaml", strings.Replace(head, ": ", ":\u00a0", 1), "line 1: not valid YAML: this line has a no-break space"},
+		"JSON comment":        {"c.json", "{\n// note\n}", "line 2: not valid JSON: JSON has no comments"},
+		"JSON comma":          {"c.json", "{\n\"id\": \"m\",\n}", "line 2: not valid JSON: remove the comma"},
+		"JSON curly quotes":   {"c.json", "{“id”: 1}", "line 1: not valid JSON: use straight double quotes"},
+		"JSON cut short":      {"c.json", asJSON[:20], "line 3: not valid JSON: it ends early"},
+		"JSON repeated key":   {"c.json", strings.Replace(asJSON, `"fleets"`, `"Id": "n", "fleets"`, 1), "line 6: id: repeated key, first set on line 2"},
+		"JSON mistake, CRLF":  {"c.json", replacing("\n", "\r\n", "5", "-5")(asJSON), "line 7: fleets[0].warmCapacity: must not be negative"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := load(t, tc[0], tc[1])

@@ -46,6 +46,8 @@ func explainJSON(text []byte, err error) (int, string) {
 		return lineAt(text, len(before)), "remove the comma after the last item"
 	case c == '\'' || bytes.HasPrefix(text[at:], []byte("“")):
 		return lineAt(text, at), `use straight double quotes (")`
+	case bytes.HasPrefix(text[at:], []byte("\u00a0")):
+		return lineAt(text, at), noBreakSpaceFix
 	case len(before) == 0:
 		return lineAt(text, at), "it does not start with {: if this is YAML, name the file .yaml"
 	default:

@@ -75,7 +75,11 @@ func (d *Decoder) Parse(data []byte, format Format) *Node {
 			break
 		}
 	}
+	conflict := bytes.Index(append([]byte("\n"), text...), []byte("\n<<<<<<< "))
 	switch {
+	case conflict >= 0:
+		d.add(lineAt(text, conflict), "", "a merge conflict starts here: resolve it")
+		return nil
 	case len(bytes.TrimSpace(text)) == 0:
 		d.add(0, "", emptyFile)
 		return nil
@@ -93,7 +97,10 @@ func (d *Decoder) Parse(data []byte, format Format) *Node {
 	}
 }
 
-const emptyFile = "there are no settings in it"
+const (
+	emptyFile       = "there are no settings in it"
+	noBreakSpaceFix = "this line has a no-break space, as text copied from a web page may: use plain spaces"
+)
 
 // ToUTF8 undoes the ways in which editors save text: UTF-16, byte order marks, and
 // CRLF or CR line ends.

@@ -12,6 +12,11 @@ import (
 )
 
 func (d *Decoder) parseYAML(text []byte) *Node {
+	// The parser refuses the directive of a version whose syntax it reads.
+	if at := directive.FindIndex(text); at != nil {
+		text = bytes.Clone(text)
+		text[at[1]-1] = '1'
+	}
 	stream := yaml.NewDecoder(bytes.NewReader(text))
 	var first *yaml.Node
 	for {
@@ -44,6 +49,10 @@ var (
 	yamlError     = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+	tabOnly       = regexp.MustCompile(`(?m)^ *\t[ \t]*(#.*)?$`)
+	directive     = regexp.MustCompile(`\A(?:\s|#.*\n)*%YAML 1\.2`)
+	controlCode   = regexp.MustCompile(`[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f]`)
+	curlyQuoted   = regexp.MustCompile(`^[“‘„].*[”’“]$`)
 	// noBreakSpace matches one in the indentation, after a list's dash or after a key.
 	noBreakSpace = regexp.MustCompile(`(?m)^[ -]*([\w."']+:)?\x{a0}`)
 )
@@ -59,11 +68,18 @@ func explainYAML(text []byte, err error) (int, string) {
 		return lineAt(text, max(bytes.Index(text, []byte("*"+m[1])), 0)),
 			"this alias has no anchor above it: add the anchor, or quote a value that starts with *"
 	}
-	if at := tabIndent.FindIndex(text); at != nil && (strings.Contains(message, "tab") || strings.Contains(message, "any token")) {
-		return lineAt(text, at[0]), "this line is indented with a tab: use spaces"
+	if strings.Contains(message, "tab") || strings.Contains(message, "any token") {
+		for _, tab := range []*regexp.Regexp{tabIndent, tabOnly} {
+			if at := tab.FindIndex(text); at != nil {
+				return lineAt(text, at[0]), "this line is indented with a tab: use spaces"
+			}
+		}
+	}
+	if at := controlCode.FindIndex(text); at != nil && strings.Contains(message, "control characters") {
+		return lineAt(text, at[0]), "this line has an invisible control character: remove it"
 	}
 	if at := noBreakSpace.FindIndex(text); at != nil {
-		return lineAt(text, at[0]), "this line has a no-break space, as text copied from a web page may: use plain spaces"
+		return lineAt(text, at[0]), noBreakSpaceFix
 	}
 	return max(line, 1), message + ": check the indentation, colons and quotes near this line"
 }
@@ -116,6 +132,9 @@ func (c converter) convert(y *yaml.Node, depth int) *Node {
 		n.Omitted = y.Value == ""
 	default:
 		n.Kind, n.Text, n.Plain = Scalar, y.Value, y.Style == 0 || y.ShortTag() == "!!int"
+		if n.Plain && len(c.d.warnings) < maxProblems && curlyQuoted.MatchString(n.Text) {
+			c.d.warnings = append(c.d.warnings, Problem{Line: line, Message: `curly quotes become part of the value: use straight ones (")`})
+		}
 		if y.ShortTag() == "!!binary" && y.Decode(&n.Text) != nil {
 			c.d.add(line, "", "a !!binary value must be base64")
 			return nil
