@@ -112,6 +112,7 @@ func TestDrainCancelsATaskOnlyWithForce(t *testing.T) {
 		t.Fatal("a task was cancelled, or the fleet is enabled")
 	}
 	wantMatch(t, in.ok("drain", "ci", "--timeout", "1s", "--force"), "Cancelled 1 running task", "is drained")
+	wantMatch(t, in.fails(1, "doctor", "--launch", "ci"), "fleet-manager resume ci")
 	if row := decode[adminapi.Fleet](t, in.ok("resume", "ci", "--json")); !row.Enabled || in.server.CanceledByDelete() != 1 {
 		t.Errorf("the fleet is %+v, with %d cancelled", row, in.server.CanceledByDelete())
 	}

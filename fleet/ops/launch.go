@@ -113,7 +113,7 @@ func (t *trial) prepare(ctx context.Context) (req provider.CreateRequest, err er
 		return req, fmt.Errorf("read the fleet: %w", err)
 	}
 	if !row.Enabled {
-		return req, fmt.Errorf("%w. %s", adminapi.ErrFleetDisabled, fleet.CauseDisabled.Advice())
+		return req, fmt.Errorf("%w: run `fleet-manager resume %s` first", adminapi.ErrFleetDisabled, row.ID)
 	}
 	t.progress("Preparing runner version " + row.RunnerVersion)
 	artifact, err := t.resolve(ctx, provider.Describe(t.spec.Provider), row)
