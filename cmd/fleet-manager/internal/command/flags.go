@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/superplanehq/fleet-manager/cmd/fleet-manager/internal/terminal"
 )
 
 // parent makes cmd hold subcommands, and refuse to run without one of them.
@@ -62,30 +60,6 @@ func (c choice) Set(word string) error {
 	*c.value = word
 	return nil
 }
-
-// withJSON gives cmd the flag that show obeys.
-func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&a.json, "json", false, "write JSON, for programs")
-	return cmd
-}
-
-// show writes a command's result as JSON, or else calls forPeople.
-func (a *app) show(result any, forPeople func()) error {
-	if a.json {
-		return terminal.JSON(a.Stdout, result)
-	}
-	forPeople()
-	return nil
-}
-
-// list returns items for JSON, where none must be [] and not null.
-func list[T any](items []T) []T { return append([]T{}, items...) }
-
-// say writes a line of the result.
-func (a *app) say(format string, args ...any) { terminal.Linef(a.Stdout, format, args...) }
-
-// note writes a line of progress or advice, apart from the result.
-func (a *app) note(format string, args ...any) { terminal.Linef(a.Stderr, format, args...) }
 
 // completeFleet offers the config's fleets as a command's first argument.
 func (a *app) completeFleet(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {

@@ -56,7 +56,7 @@ func (a *app) printPermissions(cfg *config.Config, only string) error {
 		}
 		document, err := factory.Permissions(cfg.ID, blocks[factory.Name])
 		if err == nil {
-			err = a.printDocument(document)
+			err = terminal.JSON(a.Stdout, json.RawMessage(document))
 		}
 		if err != nil {
 			return err
@@ -64,9 +64,7 @@ func (a *app) printPermissions(cfg *config.Config, only string) error {
 		printed = true
 	}
 	if !printed && a.json {
-		return a.printDocument(json.RawMessage("{}"))
+		return terminal.JSON(a.Stdout, struct{}{})
 	}
 	return nil
 }
-
-func (a *app) printDocument(document json.RawMessage) error { return terminal.JSON(a.Stdout, document) }

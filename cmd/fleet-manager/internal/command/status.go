@@ -139,14 +139,6 @@ func (a *app) printStatus(r statusReport) {
 	}
 }
 
-// cellIf returns value, or an empty cell if it is not known.
-func cellIf(known bool, value any) string {
-	if !known {
-		return ""
-	}
-	return fmt.Sprint(value)
-}
-
 // remarksOn returns what the table has no room to say of a fleet.
 func remarksOn(f fleet.FleetStatus, now time.Time) []string {
 	troubled := f.Cause != fleet.CauseOK

@@ -68,19 +68,3 @@ func refusal(err error) verdict {
 	}
 	return v
 }
-
-func (a *app) schemaCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
-		Use:     "schema",
-		Short:   "Print a JSON Schema of the config, for editors",
-		Example: "  fleet-manager schema > fleet-manager.schema.json",
-		Args:    asInUse,
-		RunE: func(*cobra.Command, []string) error {
-			schema, err := config.Schema(a.providers)
-			if err != nil {
-				return err
-			}
-			return a.printDocument(schema)
-		},
-	})
-}
