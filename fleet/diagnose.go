@@ -74,11 +74,12 @@ func (k *keeper) cause(now time.Time) (Cause, string) {
 	// A refusal or a failed boot is old news once nothing is wanted, unless it is of
 	// a kind that will meet the next task too.
 	wanting := d.short > d.capped || k.view.launching > 0
-	justRefused := now.Sub(s.lastEnded) < unansweredFor // its record may still be in the counts
+	// Between one attempt and the next, the counts lag behind the records.
+	trying := wanting || now.Sub(s.lastEnded) < unansweredFor
 	switch {
-	case s.refusals.closed() && (wanting || justRefused || s.refusals.cause == CauseMisconfigured):
+	case s.refusals.closed() && (trying || s.refusals.cause == CauseMisconfigured):
 		return s.refusals.cause, s.refusals.message
-	case s.boots.closed() && (wanting || c.PendingRunners > 0),
+	case s.boots.closed() && (trying || c.PendingRunners > 0),
 		s.boots.cause == CauseBootFailing && s.boots.failures >= failedBootsToClose:
 		return s.boots.cause, s.boots.message
 	}

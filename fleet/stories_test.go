@@ -115,6 +115,19 @@ func TestStoryNoBootEverRegisters(t *testing.T) {
 	}
 }
 
+func TestFailingBootsOfOneSpareAreReportedOnce(t *testing.T) {
+	inWorld(t, rig.Options{}, func(t *testing.T, w *rig.World) {
+		w.Server.SetHooks(before(adminapitest.OpGetCapacity, func(adminapitest.Call) error {
+			time.Sleep(20 * time.Millisecond) // so that a launch ends before it is counted
+			return nil
+		}))
+		w.BootAs(rig.Boot{After: time.Second, PowerOff: true})
+		p := w.Start(fleet.Policy{WarmCapacity: 1})
+		rig.Pass(10 * time.Minute)
+		want(t, "causes reported", len(p.Events(fleet.EventCauseChanged)), 1)
+	})
+}
+
 func TestStoryEveryZoneIsOut(t *testing.T) {
 	inBothModes(t, rig.Options{}, func(t *testing.T, w *rig.World) {
 		w.Cloud.SetHook(failing(providertest.OpCreate, provider.ErrNoCapacity))
