@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/superplanehq/fleet-manager/adminapi"
 	"github.com/superplanehq/fleet-manager/fleet"
@@ -51,7 +52,16 @@ const demoDir = `it's "$HOME" %d #1`
 func startDemo(t *testing.T) (user, *process) {
 	t.Helper()
 	u := newUser(t).with("FLEET_MANAGER_CONFIG_FILE=" + filepath.Join(demoDir, "fleet-manager.yaml"))
+	// The runners must have gone before their directory is removed.
+	t.Cleanup(u.awaitNoProcess)
 	demo := u.start("demo", "--keep-running", "--dir", demoDir)
+	t.Cleanup(func() {
+		_ = demo.cmd.Process.Signal(syscall.SIGINT)
+		select {
+		case <-demo.ended:
+		case <-time.After(patience):
+		}
+	})
 	demo.prints("Fleet Manager started")
 	for _, id := range []string{"demo-a", "demo-b", "demo-c"} {
 		eventually(t, id+" to be busy", func() bool { return u.status(id).Fleets[0].Busy > 0 })
