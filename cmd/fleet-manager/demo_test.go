@@ -2,6 +2,7 @@ package main_test
 
 import (
 	"encoding/csv"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -23,6 +24,9 @@ import (
 func (u user) processes() []string {
 	u.Helper()
 	all, err := exec.Command("ps", "-A", "-ww", "-o", "args=").Output()
+	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") != "true" {
+		u.Skip("ps is not installed, so leftover processes cannot be looked for")
+	}
 	must(u.T, err)
 	return regexp.MustCompile(".*"+regexp.QuoteMeta(u.dir)+".*").FindAllString(string(all), -1)
 }
