@@ -49,6 +49,9 @@ func (l *link) send(ctx context.Context, to destination, export func(context.Con
 	defer cancel()
 	defer context.AfterFunc(l.open, cancel)()
 	err := export(ctx)
+	if errors.Is(ctx.Err(), context.Canceled) && l.open.Err() == nil {
+		return // the SDK is shutting down, which says nothing of the receiver
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
