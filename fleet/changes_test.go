@@ -26,7 +26,10 @@ func TestSamePlaceUnderANewNameCausesNoChurn(t *testing.T) {
 		}
 		w.Queue(1, 24*time.Hour)
 		rig.Pass(2 * time.Hour)
-		wantAtMost(t, "machines created", w.Cloud.Counts().Created, 6)
+		// Two old spares, three machines that the old place's next listing may take for
+		// its own, and their three replacements.
+		wantAtMost(t, "machines created", w.Cloud.Counts().Created, 8)
+		want(t, "pending/idle/busy", w.Counts(), "0/2/1")
 	})
 }
 
