@@ -25,7 +25,6 @@ var (
 type weather struct {
 	adminLoss, cloudLoss, late   int
 	crash, bootFailure, slowBoot int
-	aim                          int
 	refusal                      error
 }
 
@@ -110,8 +109,10 @@ func (s *sim) beforeAdminCall(ctx context.Context, c adminapitest.Call) error {
 		err = errDropped
 	}
 	s.watch.arrived(s, p, c, err == nil)
-	if s.hostile && c.Operation == adminapitest.OpDeleteRunner && s.luck.percent(s.faults.get().aim) {
-		s.Server.QueueTask(c.FleetID, adminapitest.TaskSpec{Duration: time.Minute})
+	if s.hostile && c.Operation == adminapitest.OpDeleteRunner {
+		if r, _ := s.Server.Runner(c.RunnerID); r.State == adminapi.RunnerIdle && s.aimed.Add(1) <= aimedTasks {
+			s.Server.QueueTask(c.FleetID, adminapitest.TaskSpec{Duration: time.Minute})
+		}
 	}
 	return err
 }
@@ -182,7 +183,7 @@ func (s *sim) stir() {
 			*w = weather{
 				adminLoss: oneOf(d, 0, 0, 5, 30), cloudLoss: oneOf(d, 0, 0, 10, 60), late: oneOf(d, 0, 0, 3, 15),
 				crash: oneOf(d, 0, 0, 3, 20), bootFailure: oneOf(d, 0, 0, 0, 20, 100), slowBoot: oneOf(d, 0, 0, 15),
-				aim: 60, refusal: oneOf(d, nil, nil, nil, nil, nil, provider.ErrNoCapacity, provider.ErrQuota, provider.ErrThrottled),
+				refusal: oneOf(d, nil, nil, nil, nil, nil, provider.ErrNoCapacity, provider.ErrQuota, provider.ErrThrottled),
 			}
 		})
 	case roll < 70:

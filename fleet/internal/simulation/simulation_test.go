@@ -22,7 +22,10 @@ var (
 	oneSeed = flag.Uint64("seed", 0, "run only this seed, and log its events")
 )
 
-const storm = 8 * time.Minute
+const (
+	storm      = 8 * time.Minute
+	aimedTasks = 5
+)
 
 // totals are summed over all seeds.
 type totals struct{ tasks, crashes, baseDeletes, baseRacesLost atomic.Int64 }
@@ -85,6 +88,7 @@ type sim struct {
 	// noCleanup turns the server's own timeouts off; no machine is harmed then, since
 	// nothing would end a lost task. hostile aims tasks at runners as they are retired.
 	noCleanup, hostile bool
+	aimed              atomic.Int32
 	specs              []fleet.Spec
 	policies           map[string]fleet.Policy
 	limits             []fleet.Limit
